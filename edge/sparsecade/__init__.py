@@ -1,0 +1,32 @@
+"""Find faces or other rigid objects with a cascade of rectangle features."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from sparsecade.errors import InputError, SparsecadeError
+
+if TYPE_CHECKING:
+    from sparsecade.detection import Detection
+    from sparsecade.detector import Detector
+    from sparsecade.eyes import EyeFinder
+    from sparsecade.images import read_image
+    from sparsecade.recognition import Recogniser
+    from sparsecade.video.watcher import Watcher
+
+__all__ = ["Detection", "Detector", "EyeFinder", "InputError", "Recogniser", "SparsecadeError", "Watcher", "read_image"]
+
+# Imported on first use, so that `sparsecade --help` does not wait for numba.
+_HOMES = {
+    "Detection": "detection",
+    "Detector": "detector",
+    "EyeFinder": "eyes",
+    "Recogniser": "recognition",
+    "Watcher": "video.watcher",
+    "read_image": "images",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from sparsecade.cli import main
+
+main()

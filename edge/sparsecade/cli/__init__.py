@@ -1,0 +1,68 @@
+"""The `sparsecade` command. Each subcommand is a module with a `command`, loaded only when it is called."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+import click
+
+from sparsecade.errors import MissingExtraError, SparsecadeError
+
+
+class _Entry(NamedTuple):
+    module: str
+    extra: str | None
+    summary: str
+
+
+COMMANDS = {
+    "detect": _Entry("sparsecade.cli.detect", None, "Find objects in images, videos or a camera's picture."),
+    "identify": _Entry("sparsecade.cli.identify", None, "Name the faces of enrolled people."),
+    "run": _Entry("sparsecade.cli.run", "service", "Watch cameras and report who enters and leaves."),
+    "info": _Entry("sparsecade.cli.info", None, "Describe a model."),
+    "bench": _Entry("sparsecade.cli.bench", None, "Measure what this device can do."),
+    "train": _Entry("sparsecade_trainer.cli.train", "train", "Train a detector on your pictures."),
+    "eval": _Entry("sparsecade_trainer.cli.evaluate", "train", "Measure a model on labelled pictures."),
+    "export": _Entry("sparsecade_export.cli", "train", "Convert a model to ONNX, or back to JSON."),
+    "enroll": _Entry("sparsecade_trainer.cli.enroll", "train", "Learn people's faces from a folder."),
+    "people": _Entry("sparsecade.cli.people", None, "List or remove enrolled people."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if (entry := COMMANDS.get(cmd_name)) is None:
+            return None
+        try:
+            return import_module(entry.module).command
+        except ModuleNotFoundError as error:
+            if entry.extra is None:
+                raise
+            raise MissingExtraError(f"sparsecade {cmd_name}", entry.extra) from error
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.summary) for name, entry in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except SparsecadeError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            raise click.ClickException(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="sparsecade", prog_name="sparsecade")
+def main() -> None:
+    """Train a detector for faces or other rigid objects, and run it fast on a small CPU.
+
+    \b
+    Example:
+      sparsecade detect photo.jpg --draw out
+    """

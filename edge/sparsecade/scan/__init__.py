@@ -1,0 +1,1 @@
+"""The multi-scale scan that docs/format.md specifies."""

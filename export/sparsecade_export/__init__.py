@@ -1,0 +1,1 @@
+"""A trained cascade to compact JSON and ONNX, and back."""

@@ -1,0 +1,1 @@
+"""Training, evaluation and enrolment: the workstation side of sparsecade."""
