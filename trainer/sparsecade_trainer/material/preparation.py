@@ -1,0 +1,191 @@
+"""One pass over the user's pictures that checks them and turns them into training material."""
+
+import hashlib
+import math
+import os
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from sparsecade.errors import InputError
+from sparsecade.folders import is_video
+from sparsecade_trainer.data import Dataset, Label, Picture, Problem, read_backgrounds, read_dataset
+from sparsecade_trainer.data.loading import FRAMES_OF_A_VIDEO, map_pictures
+from sparsecade_trainer.data.records import Rectangle
+from sparsecade_trainer.material.duplicates import group_duplicates, signature
+from sparsecade_trainer.material.split import hold_out
+from sparsecade_trainer.material.spool import Backgrounds, Entry, Spool
+from sparsecade_trainer.material.window import cut_crop, derive_window, oddity, zoom
+
+BACKGROUND_PIXELS = 1_000_000
+SPOOL_BYTES = 8_000_000_000
+
+_NO_BOXES, _NO_FLAGS = np.empty((0, 4)), np.empty(0, bool)
+
+
+class Origin(NamedTuple):
+    """Where a crop was cut. `background` and `row` find its box in `Material.backgrounds`, if its picture is there."""
+
+    path: Path
+    box: Rectangle
+    background: int | None = None
+    row: int = 0
+
+
+@dataclass(frozen=True)
+class Material:
+    """Crops have shape (n, 3h, 3w), and their middle (2h, 2w) is the object: twice the window, with a margin."""
+
+    window: tuple[int, int]
+    crops: np.ndarray
+    facing_right: np.ndarray
+    held_out: np.ndarray
+    origins: list[Origin]
+    backgrounds: Backgrounds
+    problems: list[Problem]
+    names: list[str]
+    fingerprint: str  # of the pixels, the boxes and the split
+
+
+class _Digest(NamedTuple):
+    """What stays of one picture."""
+
+    picture: Picture
+    rows: list[int]  # of its labels, those that gave a crop
+    crops: list[np.ndarray]
+    entry: Entry | None
+    signature: np.ndarray
+    checksum: int
+    problems: list[Problem]
+
+
+def prepare(
+    data: Sequence[str | Path] | Dataset,
+    backgrounds: Sequence[str | Path] = (),
+    *,
+    window: tuple[int, int] | None = None,
+    class_name: str | None = None,
+    workdir: Path | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+) -> Material:
+    """Read every image once. What cannot be used is listed in `problems`; InputError if no object is left."""
+    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name)
+    plain = read_backgrounds(backgrounds, apart_from=labelled)
+    pictures = [*labelled.pictures, *(replace(picture, source=-1 - picture.source) for picture in plain.pictures)]
+    problems = labelled.problems + plain.problems
+
+    sizes = np.array([label.box[2:] for picture in pictures for label in picture.labels if _is_object(label)])
+    if not len(sizes):
+        raise _no_objects(labelled, problems)
+    window = window or derive_window(sizes)
+
+    spool = Spool(workdir)
+    count = sum(FRAMES_OF_A_VIDEO if p.frame is None and is_video(p.path.name) else not p.is_crop for p in pictures)
+    work = partial(_digest, window=window, spool=spool, allowance=SPOOL_BYTES // max(count, 1))
+    digests, unread = map_pictures(work, pictures, jobs, "Reading")
+    problems += unread + [problem for digest in digests for problem in digest.problems]
+    digests = [digest for digest in digests if digest.rows or digest.entry]
+    if not any(digest.rows for digest in digests):
+        raise _no_objects(labelled, problems)
+    return _assemble(digests, _split(digests, seed), window, spool, problems, labelled.names + plain.names)
+
+
+def _is_object(label: Label) -> bool:
+    return not label.ignore and min(label.box[2:]) >= 1
+
+
+def _no_objects(dataset: Dataset, problems: list[Problem]) -> InputError:
+    cause = f" The first of {len(problems)} problems: {problems[0]}" if problems else ""
+    return InputError(f"{', '.join(dataset.names) or 'The data'}: no usable object to train on.{cause}")
+
+
+def _digest(picture: Picture, grey: np.ndarray, *, window: tuple[int, int], spool: Spool, allowance: int) -> _Digest:
+    rows, problems = [], []
+    for row, label in enumerate(picture.labels):
+        if label.ignore:
+            continue
+        if cause := oddity(label.box, window, grey.shape):
+            size = f"{label.box[2]:.0f}x{label.box[3]:.0f}"
+            problems.append(Problem(f"{label.where or picture.path}: skipped a {size} box, {cause}", failed=False))
+        else:
+            rows.append(row)
+    crops = [cut_crop(grey, picture.labels[row].box, window) for row in rows]
+
+    entry = None
+    if picture.complete and not picture.is_crop:
+        least_zoom = min((zoom(picture.labels[row].box, window) for row in rows), default=math.inf)
+        scale = max(math.sqrt(BACKGROUND_PIXELS / grey.size), 1 / least_zoom)
+        scale = min(scale, math.sqrt(allowance / grey.size), 1)
+        small = grey
+        if scale < 1:
+            size_now = math.ceil(grey.shape[1] * scale), math.ceil(grey.shape[0] * scale)
+            small = cv2.resize(grey, size_now, interpolation=cv2.INTER_AREA)
+        entry = _spooled(picture, rows, small, grey.shape, spool)
+        grey = small
+    checksum = zlib.crc32(entry.boxes.tobytes() if entry else b"", zlib.crc32(grey.data))
+    return _Digest(picture, rows, crops, entry, signature(grey), checksum, problems)
+
+
+def _spooled(picture: Picture, rows: list[int], small: np.ndarray, shape: tuple[int, ...], spool: Spool) -> Entry:
+    boxes, ignore = _NO_BOXES, _NO_FLAGS
+    if picture.labels:
+        across, down = small.shape[1] / shape[1], small.shape[0] / shape[0]
+        boxes = np.array([label.box for label in picture.labels]) * (across, down, across, down)
+        ignore = np.ones(len(boxes), bool)
+        ignore[rows] = False
+    name = os.path.join(*picture.path.parts[-2:]) + ("" if picture.frame is None else f", frame {picture.frame}")  # noqa: PTH118
+    return Entry(spool.write(small), (small.shape[0], small.shape[1]), boxes, ignore, name)
+
+
+def _split(digests: list[_Digest], seed: int) -> np.ndarray:
+    """Each input, and each video in one, gives its share of objects and of plain backgrounds."""
+    pictures = [digest.picture for digest in digests]
+    # Roboflow names each augmented copy of a picture NAME.rf.HASH.
+    families = [p.path.name.partition(".rf.")[0] if ".rf." in p.path.name else f"/{n}" for n, p in enumerate(pictures)]
+    groups = group_duplicates(np.array([digest.signature for digest in digests]), families)
+    kinds = [(not d.rows, d.picture.source, "" if d.picture.frame is None else str(d.picture.path)) for d in digests]
+    numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
+    weights = np.array([max(len(digest.rows), 1) for digest in digests])
+    return hold_out(groups, np.array([numbers[kind] for kind in kinds]), weights, seed)
+
+
+def _assemble(
+    digests: list[_Digest],
+    held: np.ndarray,
+    window: tuple[int, int],
+    spool: Spool,
+    problems: list[Problem],
+    names: list[str],
+) -> Material:
+    entries: list[Entry] = []
+    origins, facing_right = [], []
+    for digest in digests:
+        for row in digest.rows:
+            label = digest.picture.labels[row]
+            origins.append(Origin(digest.picture.path, label.box, len(entries) if digest.entry else None, row))
+            facing_right.append(label.facing in ("right", "image_right"))
+        if digest.entry:
+            entries.append(digest.entry)
+
+    crops = np.array([crop for digest in digests for crop in digest.crops])
+    fingerprint = hashlib.sha256(repr(window).encode())
+    for part in (crops, held, np.array(facing_right), np.array([digest.checksum for digest in digests], np.uint32)):
+        fingerprint.update(part.data)
+    return Material(
+        window=window,
+        crops=crops,
+        facing_right=np.array(facing_right),
+        held_out=np.repeat(held, [len(digest.rows) for digest in digests]),
+        origins=origins,
+        backgrounds=Backgrounds(spool, entries, held[[digest.entry is not None for digest in digests]]),
+        problems=problems,
+        names=names,
+        fingerprint=fingerprint.hexdigest()[:16],
+    )

@@ -1,0 +1,39 @@
+"""Choosing the pictures that training never sees."""
+
+import numpy as np
+
+SHARE, SHARE_OF_A_SMALL_SET = 0.1, 0.2
+SMALL_SET = 1000
+LARGEST_GROUP = 1 / 3  # of its stratum
+
+
+def hold_out(groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:
+    """Which pictures are held out: whole groups, up to a share of each stratum's weight. Lower strata choose first.
+
+    A group that makes up much of its stratum, as the frames of a fixed camera do, could go to neither side. It is cut
+    once instead, and its last pictures are held out.
+    """
+    rng = np.random.default_rng(seed)
+    held = np.zeros(len(groups), bool)
+    side: dict[int, bool] = {}
+    by_stratum = np.argsort(strata, kind="stable")
+    for members in np.split(by_stratum, np.flatnonzero(np.diff(strata[by_stratum])) + 1):
+        names, local = np.unique(groups[members], return_inverse=True)
+        sizes = np.bincount(local, weights[members])
+        share = SHARE_OF_A_SMALL_SET if sizes.sum() < SMALL_SET else SHARE
+        large = (sizes > LARGEST_GROUP * sizes.sum()) & (np.bincount(local) * share >= 1)
+        quota = share * sizes[~large].sum()
+
+        taken = sum(size for name, size in zip(names[~large], sizes[~large], strict=True) if side.get(name))
+        free = [index for index in rng.permutation(np.flatnonzero(~large)) if names[index] not in side]
+        for index in free:
+            side[names[index]] = taken + sizes[index] / 2 <= quota
+            taken += side[names[index]] * sizes[index]
+        if taken == 0 and len(free) > 1 and not large.any():
+            side[names[min(free, key=sizes.__getitem__)]] = True
+        held[members] = np.array([side.get(name, False) for name in names])[local]
+
+        for index in np.flatnonzero(large):
+            run = members[local == index]
+            held[run] = np.arange(len(run)) >= round(len(run) * (1 - share))
+    return held
