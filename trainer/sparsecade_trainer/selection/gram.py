@@ -35,11 +35,15 @@ class GramSystem:
     def __init__(
         self, patches: np.ndarray, targets: np.ndarray, features: np.ndarray, measured: int | None = None
     ) -> None:
-        self.size = len(features)
         integrals = sample = Integrals.of(patches)
         if measured is not None and measured < len(patches):
             sample = Integrals.of(patches[np.linspace(0, len(patches) - 1, measured).astype(int)])
-        self._mixing = _mixing(sample, features)
+        places, weights, area = flat_taps(features, sample.window)
+        step = max(_BLOCK // len(sample.gain), 1)
+        blocks = [slice(start, start + step) for start in range(0, len(features), step)]
+        centre, gain = np.hstack([Scaling.of(sample.tapped(places[b], weights[b], area[b])) for b in blocks])
+        self.scaling = Scaling(centre, gain)
+        self._mixing = _Mixing(places, weights, gain / area, -centre * gain)
         basis = np.ones((len(integrals.sums) + 1, len(patches)))  # the transpose of X
         np.multiply(integrals.sums, integrals.gain, out=basis[:-1])
         self._moments = basis @ targets
@@ -48,14 +52,6 @@ class GramSystem:
 
     def subproblems(self, columns: np.ndarray) -> Subproblems:
         return _GramSubproblems(_Mixing(*(part[columns] for part in self._mixing)), self._factors, self._moments)
-
-
-def _mixing(sample: Integrals, features: np.ndarray) -> _Mixing:
-    places, weights, area = flat_taps(features, sample.window)
-    step = max(_BLOCK // len(sample.gain), 1)
-    blocks = [slice(start, start + step) for start in range(0, len(features), step)]
-    centre, gain = np.hstack([Scaling.of(sample.tapped(places[b], weights[b], area[b])) for b in blocks])
-    return _Mixing(places, weights, gain / area, -centre * gain)
 
 
 class _GramSubproblems:

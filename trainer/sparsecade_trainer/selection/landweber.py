@@ -7,6 +7,7 @@ from sparsecade_trainer.selection.system import Subproblems
 
 STABLE_CHANGE = 0.01
 STABLE_STEPS = 100
+MOST_STEPS = 5000  # a bound on the stopping rule, which fires after a few hundred
 
 
 def norm_bound(problems: Subproblems) -> float:
@@ -28,17 +29,17 @@ def largest_tau(problems: Subproblems, norm: float) -> float:
     return float(np.abs(problems.correlation).max() * norm**-2)
 
 
-def landweber(problems: Subproblems, norm: float, tau: float, steps: int, *, until_stable: bool = False) -> np.ndarray:
+def landweber(problems: Subproblems, norm: float, tau: float, steps: int | None = None) -> np.ndarray:
     """The weights (batch, m) after `steps` of `f = soft(f + A'(g - A f), tau)` from zero, A and g divided by `norm`.
 
-    `until_stable` ends it sooner, by the paper's rule: f has changed by under 1% in each of 100 steps.
+    Without `steps` it ends by the paper's rule: f has changed by under 1% in each of the last 100 steps.
     """
     weights = np.zeros(problems.correlation.shape)
     stable = 0
-    for _ in range(steps):
+    for _ in range(MOST_STEPS if steps is None else steps):
         before = weights
         weights = _step(before, problems.correlation, problems.normal(before), norm**-2, tau)
-        if until_stable:
+        if steps is None:
             change, length = np.linalg.norm(weights - before, axis=1), np.linalg.norm(weights, axis=1)
             stable = stable + 1 if (change <= STABLE_CHANGE * length).all() else 0
             if stable == STABLE_STEPS:

@@ -12,6 +12,7 @@ from sparsecade_trainer.selection.landweber import landweber, norm_bound
 from sparsecade_trainer.selection.system import Subproblems, System
 from sparsecade_trainer.selection.tau import method_1
 
+SHARE = 0.1  # of the features, in each subproblem
 _BATCH = 10  # subproblems that share each dense product; fixed, so that rounding does not depend on `jobs`
 
 
@@ -37,7 +38,7 @@ def first_stage(
         return merge(draws, solve(system, draws, functools.partial(method_1, steps=steps), steps=steps, jobs=jobs))
 
 
-def draw(size: int, subproblems: int, rng: np.random.Generator, share: float = 0.1) -> np.ndarray:
+def draw(size: int, subproblems: int, rng: np.random.Generator, share: float = SHARE) -> np.ndarray:
     """The columns (subproblems, m) of each subproblem: a random `share` of `size`."""
     count = max(round(share * size), 1)
     return np.sort([rng.choice(size, count, replace=False, shuffle=False) for _ in range(subproblems)], axis=1)

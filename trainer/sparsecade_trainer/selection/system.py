@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sparsecade.jit import kernel
+
 
 class Subproblems(Protocol):
     """A batch of systems that share g, each with m of the columns of A. Arrays are (batch, m)."""
@@ -17,7 +19,9 @@ class Subproblems(Protocol):
 class System(Protocol):
     """What the selection stages need of a feature matrix."""
 
-    size: int  # the number of columns
+    @property
+    def scaling(self) -> "Scaling":
+        """How the features' values became the columns."""
 
     def subproblems(self, columns: np.ndarray) -> Subproblems:
         """One subproblem for each row of column numbers in `columns` (batch, m)."""
@@ -48,12 +52,18 @@ class Scaling(NamedTuple):
         return (values - self.centre[:, None]) * self.gain[:, None]
 
 
+def class_targets(positive: np.ndarray) -> np.ndarray:
+    """g for a mask of positives: +1 and -1, less their mean, since the system has no intercept."""
+    signs = np.where(positive, 1.0, -1.0)
+    return signs - signs.mean()
+
+
 class DenseSystem:
     """The system of any matrix of values (features, samples), held in memory."""
 
     def __init__(self, values: np.ndarray, targets: np.ndarray) -> None:
-        self.size = len(values)
-        self._transposed = Scaling.of(values).apply(values)
+        self.scaling = Scaling.of(values)
+        self._transposed = self.scaling.apply(values)
         self._targets = targets
 
     def subproblems(self, columns: np.ndarray) -> Subproblems:
@@ -64,10 +74,23 @@ class _DenseSubproblems:
     def __init__(self, transposed: np.ndarray, targets: np.ndarray) -> None:
         self.correlation = transposed @ targets
         _, columns, samples = transposed.shape
-        self._factors = [transposed.mT, transposed] if columns > samples else [transposed @ transposed.mT]
+        self._transposed = transposed
+        self._gram = transposed @ transposed.mT if columns <= 4 * samples else None
 
     def normal(self, weights: np.ndarray) -> np.ndarray:
-        product = weights[:, :, None]
-        for factor in self._factors:
-            product = factor @ product
-        return product[:, :, 0]
+        if self._gram is not None:
+            return _combine_rows(self._gram, weights)
+        return (self._transposed @ _combine_rows(self._transposed, weights)[:, :, None])[:, :, 0]
+
+
+@kernel
+def _combine_rows(matrices: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`weights[i] @ matrices[i]` for each i, reading only the rows whose weight is not zero."""
+    products = np.zeros((len(matrices), matrices.shape[2]))
+    for i in range(len(matrices)):
+        for row in range(matrices.shape[1]):
+            weight = weights[i, row]
+            if weight != 0:
+                for column in range(matrices.shape[2]):
+                    products[i, column] += weight * matrices[i, row, column]
+    return products

@@ -1,0 +1,178 @@
+"""The published recipe: select once, then deal the features into layers of small linear SVMs (section V-A)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sparsecade.errors import InputError
+from sparsecade.model import MOST_LAYERS, LayerRates, LinearLayer, feature_list
+from sparsecade_trainer.selection.dictionary import dictionary
+from sparsecade_trainer.selection.gram import GramSystem
+from sparsecade_trainer.selection.stage1 import first_stage
+from sparsecade_trainer.selection.stage2 import second_stage
+from sparsecade_trainer.selection.stage3 import DELTA, distance, third_stage
+from sparsecade_trainer.selection.svm import linear_svm
+from sparsecade_trainer.selection.system import class_targets
+from sparsecade_trainer.selection.values import Integrals
+
+HIT_RATE = 0.995
+FALSE_RATE = 0.5
+FIRST_FEATURES = 3
+MOST_DICTIONARY = 64_000  # the whole dictionary of the paper's 19x19 window; a sample of a larger one
+PATIENCE = 3  # a layer that misses its target stops growing when this many more features...
+LEAST_GAIN = 0.01  # ...have not lowered its false rate by this much
+
+
+class Result(NamedTuple):
+    """A cascade, with the features that each selection stage left, and why no more layers follow."""
+
+    layers: list[LinearLayer]
+    rates: list[LayerRates]
+    stages: tuple[np.ndarray, np.ndarray, np.ndarray]
+    ending: str
+
+
+class _Samples(NamedTuple):
+    patches: np.ndarray
+    positive: np.ndarray
+
+    @classmethod
+    def of(cls, positives: np.ndarray, negatives: np.ndarray) -> "_Samples":
+        return cls(np.concatenate([positives, negatives]), np.arange(len(positives) + len(negatives)) < len(positives))
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        return Integrals.of(self.patches).values(features)
+
+
+class _Fit(NamedTuple):
+    members: list[int]  # rows of the stage 3 set
+    layer: LinearLayer
+    passed: np.ndarray  # a mask of the validation samples
+    false_rate: float
+
+
+def train_layers(
+    positives: np.ndarray,
+    negatives: np.ndarray,
+    held_positives: np.ndarray,
+    held_negatives: np.ndarray,
+    *,
+    seed: int = 0,
+    jobs: int | None = 1,
+) -> Result:
+    """Run the three selection stages and build the cascade. All patches are uint8 (n, height, width)."""
+    train, held = _sets(positives, negatives, held_positives, held_negatives)
+    features = dictionary((positives.shape[2], positives.shape[1]), MOST_DICTIONARY, np.random.default_rng(seed))
+    first = first_stage(train.patches, class_targets(train.positive), features, seed=seed, jobs=jobs)
+    return _cascade(features[first], train, held, MOST_LAYERS)
+
+
+def bootstrap(
+    earlier: Result,
+    positives: np.ndarray,
+    false_positives: np.ndarray,
+    held_positives: np.ndarray,
+    held_false_positives: np.ndarray,
+) -> Result:
+    """Repeat stages 2 and 3 against the windows that `earlier` wrongly accepts, and append the new layers."""
+    if not len(false_positives):
+        return earlier
+    train, held = _sets(positives, false_positives, held_positives, held_false_positives)
+    added = _cascade(earlier.stages[0], train, held, MOST_LAYERS - len(earlier.layers))
+    return Result(earlier.layers + added.layers, earlier.rates + added.rates, earlier.stages, added.ending)
+
+
+def _sets(
+    positives: np.ndarray, negatives: np.ndarray, held_positives: np.ndarray, held_negatives: np.ndarray
+) -> tuple[_Samples, _Samples]:
+    """The training and validation sets. A class with nothing held out is validated on its training patches."""
+    if not len(positives) or not len(negatives):
+        raise InputError("training needs patches of both the object and the background")
+    held = (held_positives if len(held_positives) else positives, held_negatives if len(held_negatives) else negatives)
+    return _Samples.of(positives, negatives), _Samples.of(*held)
+
+
+def _cascade(first: np.ndarray, train: _Samples, held: _Samples, most_layers: int) -> Result:
+    """Stages 2 and 3 on the features `first`, and the layers from what is left."""
+    with threadpool_limits(1, "blas"):
+        system = GramSystem(train.patches, class_targets(train.positive), first)
+        second = first[second_stage(system, held.values(first), held.positive)]
+        third = second[third_stage(second, train.values(second))]
+        fits = _Dealer(third, train, held).deal(most_layers)
+    rates, alive = [], np.ones(len(held.positive), bool)
+    for fit in fits:
+        hits, false = (
+            float(fit.passed[rows].sum() / max(rows.sum(), 1))
+            for rows in (alive & held.positive, alive & ~held.positive)
+        )
+        rates.append(LayerRates(hit_rate=hits, false_rate=false, selected=(len(first), len(second), len(third))))
+        alive &= fit.passed
+    return Result([fit.layer for fit in fits], rates, (first, second, third), _ending(fits, len(third)))
+
+
+def _ending(fits: list[_Fit], selected: int) -> str:
+    used = sum(len(fit.members) for fit in fits)
+    ending = "every selected feature is in a layer" if used == selected else f"a model holds {MOST_LAYERS} layers"
+    if short := sum(fit.false_rate > FALSE_RATE for fit in fits):
+        ending += f"; {short} of {len(fits)} new layers let over half of the backgrounds pass"
+        ending += ", so this object is too varied for small linear layers and the default recipe will do better"
+    return ending
+
+
+class _Dealer:
+    """Deals ranked features into disjoint layers, all fitted on the same samples."""
+
+    def __init__(self, features: np.ndarray, train: _Samples, held: _Samples) -> None:
+        self.features = features
+        self.values, self.positive = train.values(features), train.positive
+        self.held_values, self.held_positive = held.values(features), held.positive
+
+    def deal(self, most_layers: int) -> list[_Fit]:
+        fits: list[_Fit] = []
+        left = list(range(len(self.features)))
+        while left and len(fits) < most_layers:
+            fit = self._grow(left)
+            left = [row for row in left if row not in fit.members]
+            if 0 < len(left) < FIRST_FEATURES:  # too few to start a layer
+                fit, left = self._fit(fit.members + left), []
+            fits.append(fit)
+        return fits
+
+    def _grow(self, left: list[int]) -> _Fit:
+        """A layer from the features `left`: the first that meets the target, or else the last that was a gain."""
+        members: list[int] = []
+        while len(members) < min(FIRST_FEATURES, len(left)):
+            members = self._extended(members, left)
+        best = self._fit(members)
+        while best.false_rate > FALSE_RATE and len(members) < min(len(best.members) + PATIENCE, len(left)):
+            members = self._extended(members, left)
+            fit = self._fit(members)
+            if fit.false_rate <= max(best.false_rate - LEAST_GAIN, FALSE_RATE):
+                best = fit
+        return best
+
+    def _extended(self, members: list[int], left: list[int]) -> list[int]:
+        """`members` and the best feature that is distant from them all, or failing that the most distant."""
+        others = [row for row in left if row not in members]
+        gap = np.full(len(others), np.inf)
+        for member in members:
+            gap = np.minimum(gap, distance(self.features[member], self.features[others]))
+        return [*members, others[np.where(gap > DELTA, np.inf, gap).argmax()]]
+
+    def _fit(self, members: list[int]) -> _Fit:
+        values, held_values = self.values[members], self.held_values[members]
+        weights, bias = linear_svm(values, self.positive, held_values, self.held_positive)
+        weights, bias = np.round(weights, 5), round(bias, 5)
+        scores = weights @ held_values + bias
+        objects = scores[self.held_positive]
+        if len(objects) * (1 - HIT_RATE) < 1:  # too few to show the hit rate: no training object may fail either
+            lowest = min(objects.min(), (weights @ values + bias)[self.positive].min())
+        else:
+            lowest = np.sort(objects)[int(len(objects) * (1 - HIT_RATE))]
+        threshold = round(min(float(lowest) - 1e-3, 0.0), 5)  # the gap is for rounding; 0 is the SVM's own boundary
+        layer = LinearLayer(
+            features=feature_list(self.features[members]), weights=weights.tolist(), bias=bias, threshold=threshold
+        )
+        passed = scores >= threshold
+        return _Fit(members, layer, passed, float(passed[~self.held_positive].mean()))
