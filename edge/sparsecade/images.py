@@ -111,7 +111,7 @@ def _orientation(image: Image.Image) -> int:
     if image.format == "TIFF" or not any(key in image.info for key in ("exif", "xmp", "Raw profile type exif")):
         return 1
     try:
-        value = image.getexif().get(_ORIENTATION)
+        value = image.getexif().get(_ORIENTATION, 1)
     except (SyntaxError, ValueError, OSError):  # damaged metadata leaves the picture usable
         return 1
     return int(value) if value in range(1, 9) else 1

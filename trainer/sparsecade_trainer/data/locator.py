@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -68,7 +70,7 @@ def _closest(found: list[Path], folders: list[str], name: str, listed_in: Path) 
 
     def likeness(path: Path) -> tuple[int, int, bool, int]:
         parts = [fold(part) for part in path.parent.parts]
-        same_end = len(os.path.commonprefix([parts[::-1], folders[::-1]]))
+        same_end = sum(takewhile(bool, map(eq, parts[::-1], folders[::-1])))
         return same_end, len(hints.intersection(parts)), fold(path.name) == name, parts == own
 
     second, best = sorted(found, key=likeness)[-2:]

@@ -1,0 +1,101 @@
+"""Judging a model on the pictures that training never saw, with the runtime's own detector."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from sparsecade.detector import Detector
+
+from sparsecade.model import Model
+from sparsecade_trainer.material import Material
+from sparsecade_trainer.material.window import in_window_shape
+from sparsecade_trainer.scoring import FALSE, Curve, Scene, match
+
+_MARGIN = 0.25  # of a crop's size, on each side
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The score of each held-out object, 0 for a miss, and of each false detection on the held-out pictures."""
+
+    objects: np.ndarray  # indices into the material's crops
+    object_scores: np.ndarray
+    false_scores: np.ndarray
+    megapixels: float  # that false detections were counted on
+    pictures: int
+
+    def rescaled(self, old_halfway: float, new_halfway: float) -> "HeldOut":
+        """The scores that the model gives once its `halfway` is changed."""
+
+        def rescale(scores: np.ndarray) -> np.ndarray:
+            return scores * old_halfway / (scores * old_halfway + (1 - scores) * new_halfway)
+
+        return replace(self, object_scores=rescale(self.object_scores), false_scores=rescale(self.false_scores))
+
+    def curve(self) -> Curve:
+        """Recall against false detections."""
+        return Curve.of(self.object_scores[self.object_scores > 0], self.false_scores, len(self.objects))
+
+
+class Scanned(NamedTuple):
+    """What the detector made of one background."""
+
+    box_scores: np.ndarray  # for each labelled box, 0 if it was missed
+    false_boxes: np.ndarray
+    false_scores: np.ndarray
+    pixels: int
+
+
+def judge(model: Model, material: Material, jobs: int | None = None) -> HeldOut:
+    """Objects from photos are sought in their photo, and those given as crops in their padded crop."""
+    indices = np.flatnonzero(material.backgrounds.held_out).tolist()
+    scanned = dict(zip(indices, scan_backgrounds(model, material, indices, jobs), strict=True))
+
+    detector = Detector(model, threshold=0)
+    truth = np.array([[0.5, 0.5, 2, 2]]) * np.tile(material.window, 2)
+
+    def score(index: int) -> float:
+        origin = material.origins[index]
+        if origin.background is not None:
+            return scanned[origin.background].box_scores[origin.row]
+        scene = Scene.of(truth, np.array([False]), detector.detect(material.crops[index]))
+        return scene.scores[match(scene) == 0].sum()
+
+    objects = np.flatnonzero(material.held_out)
+    return HeldOut(
+        objects=objects,
+        object_scores=np.array([score(index) for index in objects], float),
+        false_scores=np.concatenate([np.empty(0), *(each.false_scores for each in scanned.values())]),
+        megapixels=sum(each.pixels for each in scanned.values()) / 1e6,
+        pictures=len(scanned),
+    )
+
+
+def scan_backgrounds(model: Model, material: Material, indices: Sequence[int], jobs: int | None) -> list[Scanned]:
+    """Scan backgrounds at threshold 0. One that is no larger than the given crops is padded as they are."""
+    detector = Detector(model, threshold=0)
+    crop_sizes = [origin.box[:1:-1] for origin in material.origins if origin.background is None]
+    crop_shape = np.median(crop_sizes, axis=0) * (1 + _MARGIN) if crop_sizes else np.zeros(2)
+
+    def scan(index: int) -> Scanned:
+        grey, boxes, ignore, _ = material.backgrounds[index]
+        down = across = 0
+        if not len(boxes) and (grey.shape <= crop_shape).all():
+            down, across = (round(side * _MARGIN) for side in grey.shape)
+            grey = cv2.copyMakeBorder(grey, down, down, across, across, cv2.BORDER_REFLECT)
+        truth = boxes.copy()
+        for row in np.flatnonzero(~ignore):
+            truth[row] = in_window_shape(boxes[row], material.window)
+        scene = Scene.of(truth, ignore, detector.detect(grey))
+        outcome = match(scene)
+        box_scores = np.zeros(len(boxes))
+        box_scores[outcome[outcome >= 0]] = scene.scores[outcome >= 0]
+        false = outcome == FALSE
+        return Scanned(box_scores, scene.found[false] - (across, down, 0, 0), scene.scores[false], grey.size)
+
+    with ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
+        return list(pool.map(scan, indices))
