@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from sparsecade.errors import InputError
@@ -27,8 +27,11 @@ def natural_key(name: str) -> tuple[str, str]:
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name.casefold()), name
 
 
-def walk(folder: str | Path) -> Iterator[Path]:
-    """Every file under the folder in natural order, but for hidden files and litter. Links are followed once."""
+def walk(folder: str | Path, enter: Callable[[str], bool] = bool) -> Iterator[Path]:
+    """Every file under the folder in natural order, but for hidden files and litter. Links are followed once.
+
+    `enter` chooses among the folder's own subfolders by name.
+    """
     seen = set()
     pending = [(Path(folder), True)]
     while pending:
@@ -37,7 +40,8 @@ def walk(folder: str | Path) -> Iterator[Path]:
             yield path
         elif (real := os.path.realpath(path)) not in seen:
             seen.add(real)
-            pending += [(path / entry.name, entry.is_dir()) for entry in reversed(_entries(path))]
+            entries = [each for each in _entries(path) if len(seen) > 1 or not each.is_dir() or enter(each.name)]
+            pending += [(path / entry.name, entry.is_dir()) for entry in reversed(entries)]
 
 
 def _entries(folder: Path) -> list[os.DirEntry]:

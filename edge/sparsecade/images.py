@@ -16,7 +16,7 @@ from sparsecade.errors import InputError, MissingExtraError
 from sparsecade.files import read_limited
 from sparsecade.folders import find_files, find_images, is_image, is_video
 
-__all__ = ["Header", "find_files", "find_images", "is_image", "is_video", "read_header", "read_image", "read_photo"]
+__all__ = ["Header", "find_files", "find_images", "is_image", "is_video", "read_header", "read_image"]
 
 MOST_MEGAPIXELS = 120
 MOST_MEGABYTES = 500
@@ -39,18 +39,14 @@ class Header(NamedTuple):
 
 def read_image(path: str | Path, *, colour: bool = False) -> np.ndarray:
     """The upright image as uint8: grey (h, w), or BGR (h, w, 3). Transparent parts are white."""
-    return read_photo(Path(path), colour=colour)[0]
-
-
-def read_photo(path: Path, *, colour: bool = False) -> tuple[np.ndarray, int]:
-    """What `read_image` gives, and the EXIF orientation that was applied."""
+    path = Path(path)
     data = read_limited(path, MOST_MEGABYTES)
     with _opened(io.BytesIO(data), path) as image:
         pixels = _decode(image, data, colour)
         orientation = _orientation(image)
     if colour != (pixels.ndim == 3):
         pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR if colour else cv2.COLOR_BGR2GRAY)
-    return _upright(pixels, orientation), orientation
+    return _upright(pixels, orientation)
 
 
 def read_header(path: Path) -> Header:

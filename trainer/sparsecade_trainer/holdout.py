@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from sparsecade.detector import Detector
 
+from sparsecade.detector import Detector
 from sparsecade.model import Model
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import in_window_shape
@@ -68,7 +68,7 @@ def judge(model: Model, material: Material, jobs: int | None = None) -> HeldOut:
     objects = np.flatnonzero(material.held_out)
     return HeldOut(
         objects=objects,
-        object_scores=np.array([score(index) for index in objects], float),
+        object_scores=np.array([score(index) for index in objects.tolist()], float),
         false_scores=np.concatenate([np.empty(0), *(each.false_scores for each in scanned.values())]),
         megapixels=sum(each.pixels for each in scanned.values()) / 1e6,
         pictures=len(scanned),

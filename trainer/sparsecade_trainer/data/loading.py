@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from sparsecade.errors import InputError
 from sparsecade.folders import is_video
-from sparsecade.images import MOST_MEGAPIXELS, read_photo
-from sparsecade_trainer.data.orientation import drawn_before_rotation, turned
+from sparsecade.images import MOST_MEGAPIXELS, read_image
+from sparsecade_trainer.data.orientation import check_size
 from sparsecade_trainer.data.records import Picture, Problem
 
 FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
@@ -29,7 +29,7 @@ def map_pictures(
 ) -> tuple[list[Result], list[Problem]]:
     """Call `work(picture, grey)` on each picture that can be read, and keep none of the images.
 
-    `work` gets labels that fit the upright image. The results keep the order of the files.
+    The results keep the order of the files.
     """
     by_file = defaultdict(list)
     for picture in pictures:
@@ -59,24 +59,16 @@ def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Pi
     """The pictures of one file."""
     first = pictures[0]
     try:
-        if is_video(first.path.name):
-            labelled = {picture.frame: picture for picture in pictures if picture.frame is not None}
-            for frame, grey in _frames(first.path, sorted(labelled)):
-                yield _upright(labelled.get(frame) or replace(first, frame=frame), grey, 1, problems), grey
-        else:
-            grey, orientation = read_photo(first.path)
-            for picture in pictures:
-                yield _upright(picture, grey, orientation, problems), grey
+        if not is_video(first.path.name):
+            yield first, read_image(first.path)
+            return
+        labelled = {picture.frame: picture for picture in pictures if picture.frame is not None}
+        for frame, grey in _frames(first.path, sorted(labelled)):
+            picture = labelled.get(frame) or replace(first, frame=frame)
+            check_size(picture, (grey.shape[1], grey.shape[0]))
+            yield picture, grey
     except InputError as error:
         problems.append(Problem(str(error)))
-
-
-def _upright(picture: Picture, grey: np.ndarray, orientation: int, problems: list[Problem]) -> Picture:
-    size = grey.shape[1], grey.shape[0]
-    if not picture.labels or not drawn_before_rotation(picture, size, orientation):
-        return picture
-    problems.append(Problem(f"{picture.path}: labelled before its EXIF rotation; turned the boxes with it", False))
-    return replace(picture, labels=tuple(turned(label, orientation, size) for label in picture.labels), size=size)
 
 
 def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:

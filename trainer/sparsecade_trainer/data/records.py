@@ -42,6 +42,7 @@ class Picture:
     size: tuple[int, int] | None = None  # that the labelling tool saw, if it says so
     frame: int | None = None  # None for an image, or for a video that is a background as a whole
     complete: bool = True  # False if a label was unreadable, so that the picture may hide an object
+    relative: bool = False  # boxes are fractions of the image's size, until `make_upright` has seen it
     source: int = 0  # which of the inputs it came from
 
 
@@ -54,8 +55,12 @@ class Dataset:
     names: list[str] = field(default_factory=list)
 
     def report(self, where: object, cause: object) -> None:
-        """Note an input that was lost."""
+        """Tell the user of an input that was lost."""
         self.problems.append(Problem(f"{where}: {cause}"))
+
+    def note(self, where: object, text: str) -> None:
+        """Tell the user of a choice that was made for them."""
+        self.problems.append(Problem(f"{where}: {text}", failed=False))
 
 
 def checked_box(x: float, y: float, width: float, height: float) -> Rectangle:

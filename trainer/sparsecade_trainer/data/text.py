@@ -1,12 +1,15 @@
 """Reading label files as text."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.files import read_limited
 
-MOST_MEGABYTES = 1000
+MOST_MEGABYTES = 1000  # for a list of a whole set
+MOST_MEGABYTES_FOR_AN_IMAGE = 10
 
 
 def read_text(path: Path, megabytes: int = MOST_MEGABYTES) -> str:
@@ -17,8 +20,27 @@ def read_text(path: Path, megabytes: int = MOST_MEGABYTES) -> str:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """`file:line` and the text of each line that is neither empty nor a comment."""
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if (text := line.strip()).strip(",; \t") and not text.startswith("#"):
-            yield f"{path}:{number}", text
+def read_lines(
+    path: Path, is_record: Callable[[str], object], megabytes: int = MOST_MEGABYTES
+) -> list[tuple[str, str]]:
+    """`file:line` and the text of each line, but for empty ones, comments, and titles above the first record."""
+    stripped = (line.strip().strip(",;\t ") for line in read_text(path, megabytes).splitlines())
+    lines = [(f"{path}:{number}", text) for number, text in enumerate(stripped, 1) if text and text[0] != "#"]
+    return lines[next((index for index, (_, text) in enumerate(lines) if is_record(text)), 0) :]
+
+
+def fields(text: str) -> list[str]:
+    """The values of a line. Commas part them only where nothing else does; otherwise they are decimal commas."""
+    parts = [part.strip(",\"'") for part in re.split(r"[\s;|]+", text)]
+    parts = [part for part in parts if part]
+    return parts if len(parts) > 1 else [part.strip("\"'") for part in text.split(",") if part]
+
+
+def number(text: str) -> float:
+    """The finite number that `text` spells."""
+    try:
+        if math.isfinite(value := float(text.replace(",", "."))):
+            return value
+    except ValueError:
+        pass
+    raise InputError(f"{text[:40]!r} is not a number")

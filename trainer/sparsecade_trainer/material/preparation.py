@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,6 +26,7 @@ from sparsecade_trainer.material.window import cut_crop, derive_window, oddity, 
 
 BACKGROUND_PIXELS = 1_000_000
 SPOOL_BYTES = 8_000_000_000
+SMALLEST_STRATUM = 5  # inputs with fewer pictures are pooled for the split
 
 _NO_BOXES, _NO_FLAGS = np.empty((0, 4)), np.empty(0, bool)
 
@@ -76,7 +78,7 @@ def prepare(
     jobs: int | None = None,
 ) -> Material:
     """Read every image once. What cannot be used is listed in `problems`; InputError if no object is left."""
-    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name)
+    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name, for_training=True)
     plain = read_backgrounds(backgrounds, apart_from=labelled)
     pictures = [*labelled.pictures, *(replace(picture, source=-1 - picture.source) for picture in plain.pictures)]
     problems = labelled.problems + plain.problems
@@ -151,6 +153,8 @@ def _split(digests: list[_Digest], seed: int) -> np.ndarray:
     families = [p.path.name.partition(".rf.")[0] if ".rf." in p.path.name else f"/{n}" for n, p in enumerate(pictures)]
     groups = group_duplicates(np.array([digest.signature for digest in digests]), families)
     kinds = [(not d.rows, d.picture.source, "" if d.picture.frame is None else str(d.picture.path)) for d in digests]
+    counts = Counter(kinds)
+    kinds = [kind if counts[kind] >= SMALLEST_STRATUM else (kind[0], 0, "*") for kind in kinds]
     numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
     weights = np.array([max(len(digest.rows), 1) for digest in digests])
     return hold_out(groups, np.array([numbers[kind] for kind in kinds]), weights, seed)

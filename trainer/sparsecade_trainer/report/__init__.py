@@ -1,0 +1,5 @@
+"""The training report: one HTML file, with no scripts and no links, that shows what a model learnt."""
+
+from sparsecade_trainer.report.page import write_report
+
+__all__ = ["write_report"]

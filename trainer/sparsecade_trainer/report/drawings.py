@@ -1,0 +1,70 @@
+"""The geometry of the report's SVG drawings."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecade.features import CELLS
+from sparsecade_trainer.scoring import Curve
+
+MOST_OUTLINES = 400
+WIDTH, HEIGHT = 560, 260  # of the chart's plotting area
+
+
+class Stage(NamedTuple):
+    """The features left after a stage, as outlines x, y, w, h in window pixels."""
+
+    features: int
+    outlines: list[list[int]]
+    opacity: float
+
+
+def stage(features: np.ndarray) -> Stage:
+    """An even sample of the outlines, fainter the more there are."""
+    shown = features[:: len(features) // MOST_OUTLINES + 1]
+    outlines = np.hstack([shown[:, 1:3], shown[:, 3:5] * CELLS[shown[:, 0]]])
+    return Stage(len(features), outlines.tolist(), round(min(3 / math.sqrt(len(shown)), 0.9), 2))
+
+
+def cells(feature: np.ndarray) -> list[tuple[int, int, int, int, bool]]:
+    """x, y, w, h of each cell of a feature, and whether it is added or subtracted."""
+    kind, x, y, width, height = feature.tolist()
+    across, down = CELLS[kind].tolist()
+    return [
+        (x + i * width, y + j * height, width, height, (i + j) % 2 == 0) for i in range(across) for j in range(down)
+    ]
+
+
+class Chart(NamedTuple):
+    """Recall against false detections, in pixels from the top left of the plotting area."""
+
+    points: str
+    marker: tuple[float, float]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    width: int = WIDTH
+    height: int = HEIGHT
+
+
+def chart(curve: Curve, threshold: float) -> Chart:
+    """The curve as steps, on an axis that is logarithmic in 1 + false, with the default threshold marked."""
+    counts = [0, *(digit * 10**power for power in range(10) for digit in (1, 3))]
+    counts = counts[: max(int(np.searchsorted(counts, curve.false[-1])), 3) + 1]
+    marked = curve.at_threshold(threshold)
+    floor = 0.5 if curve.recall[curve.at_false(0)] >= 0.5 and curve.recall[marked] >= 0.5 else 0
+
+    def across(false: float) -> float:
+        return round(WIDTH * math.log1p(false) / math.log1p(counts[-1]), 1)
+
+    def down(recall: float) -> float:
+        return round(HEIGHT * min((1 - recall) / (1 - floor), 1), 1)
+
+    places = [(across(false), down(recall)) for false, recall in zip(curve.false, curve.recall, strict=True)]
+    points = dict.fromkeys([*places, (WIDTH, places[-1][1])])
+    return Chart(
+        " ".join(f"{x},{y}" for x, y in points),
+        places[marked],
+        [(across(count), f"{count:,}") for count in counts],
+        [(down(recall), f"{recall:.0%}") for recall in np.linspace(floor, 1, 6)],
+    )

@@ -1,0 +1,56 @@
+"""Filling in the report's template."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from sparsecade.files import write_atomically
+from sparsecade.model import Model
+from sparsecade_trainer.holdout import HeldOut
+from sparsecade_trainer.material import Material
+from sparsecade_trainer.report import drawings, pictures
+
+THRESHOLD = 0.5
+_THRESHOLDS = (0.1, 0.3, THRESHOLD, 0.7, 0.9)
+_FIRST_FEATURES = 12
+_MOST_PROBLEMS = 500
+_TILE_AREA = 96 * 96  # on the page, in CSS pixels
+
+
+def write_report(
+    path: Path, model: Model, material: Material, held_out: HeldOut, stages: Sequence[np.ndarray], advice: Sequence[str]
+) -> None:
+    """Write the report. `stages` are the feature rows that one layer had left after each selection stage."""
+    curve = held_out.curve()
+    first_features = np.concatenate([layer.feature_array() for layer in model.views[0].layers])[:_FIRST_FEATURES]
+    points = {threshold: curve.at_threshold(threshold) for threshold in _THRESHOLDS}
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html.jinja").render(
+        model=model,
+        material=material,
+        held_out=held_out,
+        advice=advice,
+        threshold=THRESHOLD,
+        operating={threshold: (curve.recall[at], curve.false[at]) for threshold, at in points.items()},
+        features=sum(len(layer.features) for view in model.views for layer in view.layers),
+        tile_width=round(math.sqrt(_TILE_AREA * material.window[0] / material.window[1])),
+        chart=drawings.chart(curve, THRESHOLD),
+        sheet=pictures.sheet(material),
+        unusual=pictures.unusual(material),
+        mean=pictures.data_url(pictures.mean_object(material)),
+        stages=[drawings.stage(features) for features in stages if len(features)],
+        first_features=[drawings.cells(feature) for feature in first_features],
+        misses=pictures.misses(material, held_out, THRESHOLD),
+        negatives=pictures.strongest_negatives(model, material),
+        problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MOST_PROBLEMS],
+    )
+    write_atomically(path, page.encode(errors="replace"))
