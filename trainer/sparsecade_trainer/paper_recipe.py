@@ -13,7 +13,7 @@ from sparsecade_trainer.selection.stage1 import first_stage
 from sparsecade_trainer.selection.stage2 import second_stage
 from sparsecade_trainer.selection.stage3 import DELTA, distance, third_stage
 from sparsecade_trainer.selection.svm import linear_svm
-from sparsecade_trainer.selection.system import class_targets
+from sparsecade_trainer.selection.system import Scaling, class_targets
 from sparsecade_trainer.selection.values import Integrals
 
 HIT_RATE = 0.995
@@ -162,17 +162,24 @@ class _Dealer:
 
     def _fit(self, members: list[int]) -> _Fit:
         values, held_values = self.values[members], self.held_values[members]
-        weights, bias = linear_svm(values, self.positive, held_values, self.held_positive)
-        weights, bias = np.round(weights, 5), round(bias, 5)
+        scaling = Scaling.of(values)
+        svm = linear_svm(scaling.apply(values).T, self.positive, scaling.apply(held_values).T, self.held_positive)
+        weights = np.round(svm.coef_[0] * scaling.gain, 5)
+        bias = round(float(svm.intercept_[0] - weights @ scaling.centre), 5)
         scores = weights @ held_values + bias
         objects = scores[self.held_positive]
-        if len(objects) * (1 - HIT_RATE) < 1:  # too few to show the hit rate: no training object may fail either
-            lowest = min(objects.min(), (weights @ values + bias)[self.positive].min())
+        if len(objects) * (1 - HIT_RATE) < 1:  # too few to show such a rate, so the training objects must show it too
+            lowest = min(objects.min(), _lowest_hit((weights @ values + bias)[self.positive]))
         else:
-            lowest = np.sort(objects)[int(len(objects) * (1 - HIT_RATE))]
+            lowest = _lowest_hit(objects)
         threshold = round(min(float(lowest) - 1e-3, 0.0), 5)  # the gap is for rounding; 0 is the SVM's own boundary
         layer = LinearLayer(
             features=feature_list(self.features[members]), weights=weights.tolist(), bias=bias, threshold=threshold
         )
         passed = scores >= threshold
         return _Fit(members, layer, passed, float(passed[~self.held_positive].mean()))
+
+
+def _lowest_hit(scores: np.ndarray) -> float:
+    """The highest threshold that keeps the target share of these objects."""
+    return float(np.sort(scores)[int(len(scores) * (1 - HIT_RATE))])

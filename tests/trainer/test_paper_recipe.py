@@ -1,0 +1,89 @@
+import itertools
+
+import msgspec
+import numpy as np
+import pytest
+
+from sparsecade.errors import InputError
+from sparsecade.model import LinearLayer
+from sparsecade_trainer.paper_recipe import bootstrap, train_layers
+from sparsecade_trainer.selection.stage3 import distance
+from synthetic_patches import backgrounds, objects, plain_values
+
+SETS = objects(400, 0), backgrounds(400, 1), objects(400, 2), backgrounds(400, 3)
+
+
+def accepted(layers, patches):
+    scores = [(layer, np.dot(layer.weights, plain_values(patches, layer.feature_array()))) for layer in layers]
+    return np.all([score + layer.bias >= layer.threshold for layer, score in scores], axis=0)
+
+
+def rows(features):
+    return sorted(map(tuple, features.tolist()))
+
+
+@pytest.fixture(scope="module")
+def result():
+    return train_layers(*SETS)
+
+
+def test_the_layers_are_a_partition_of_the_third_stage(result):
+    first, second, third = result.stages
+    assert set(rows(third)) < set(rows(second)) < set(rows(first))
+    assert rows(np.concatenate([layer.feature_array() for layer in result.layers])) == rows(third)
+    assert len(result.layers) > 1
+    assert all(len(layer.features) >= 3 and layer.carry == 0 for layer in result.layers)
+
+
+def test_the_first_layer_starts_with_the_best_feature_and_distant_ones(result):
+    features = result.layers[0].feature_array()
+    assert (features[0] == result.stages[2][0]).all()
+    assert all(distance(a, b[None]) > 8 for a, b in itertools.combinations(features, 2))
+
+
+def test_layers_meet_the_targets_or_the_ending_says_so(result):
+    assert all(accepted([layer], SETS[2]).mean() >= 0.995 for layer in result.layers)
+    short = [accepted([layer], SETS[3]).mean() > 0.5 for layer in result.layers]
+    assert not short[0]
+    assert (f"{sum(short)} of {len(short)}" in result.ending) == any(short)
+
+
+def test_the_recorded_rates_multiply_to_the_cascades(result):
+    hits, false = np.prod([(rates.hit_rate, rates.false_rate) for rates in result.rates], axis=0)
+    assert hits == pytest.approx(accepted(result.layers, SETS[2]).mean())
+    assert false == pytest.approx(accepted(result.layers, SETS[3]).mean())
+    assert accepted(result.layers, objects(500, 7)).mean() > 0.94
+    assert accepted(result.layers, backgrounds(500, 8)).mean() < 0.2
+
+
+def test_jobs_do_not_change_the_layers(result):
+    assert train_layers(*SETS, jobs=2).layers == result.layers
+
+
+def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
+    decoys = objects(1500, 4)
+    decoys[:, 7:, :3] -= 25
+    decoys[:, 4:6, 4:6] += 30
+    false = decoys[accepted(result.layers, decoys)]
+    longer = bootstrap(result, SETS[0], false[:400], SETS[2], false[400:800])
+    assert longer.layers[: len(result.layers)] == result.layers
+    assert all(set(rows(layer.feature_array())) <= set(rows(result.stages[0])) for layer in longer.layers)
+    assert accepted(longer.layers, false[800:]).mean() < 0.6
+    assert accepted(longer.layers, SETS[2]).mean() > 0.94
+
+
+def test_a_bootstrap_without_false_positives_adds_nothing(result):
+    assert bootstrap(result, SETS[0], SETS[1][:0], SETS[2], SETS[3][:0]) is result
+
+
+def test_flat_patches_give_a_valid_layer_that_keeps_the_objects():
+    flat = np.zeros((15, 6, 6), np.uint8)
+    found = train_layers(flat, flat, flat[:0], flat[:0])
+    assert msgspec.json.decode(msgspec.json.encode(found.layers), type=list[LinearLayer]) == found.layers
+    assert [(rates.hit_rate, rates.false_rate) for rates in found.rates] == [(1, 1)]
+    assert "over half of the backgrounds" in found.ending
+
+
+def test_a_missing_class_is_refused():
+    with pytest.raises(InputError, match="both the object and the background"):
+        train_layers(SETS[0], SETS[1][:0], SETS[2], SETS[3])
