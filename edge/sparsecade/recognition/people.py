@@ -1,0 +1,122 @@
+"""The people file: each person's descriptors, and the describer that made them. It holds no pictures."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from sparsecade.errors import InputError
+from sparsecade.files import read_limited, write_atomically
+from sparsecade.model import Record
+from sparsecade.recognition.describer import Describer, default_describer
+from sparsecade.recognition.products import quantise, unit
+
+VERSION = 1
+MOST_PEOPLE = 10_000
+MOST_FACES = 100  # of one person
+LONGEST_NAME = 255
+MOST_MEGABYTES = 400
+
+
+def name_key(name: str) -> str:
+    """Names with the same key are one person: letter case, outer spaces and the encoding of accents do not count."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def clean_name(name: str) -> str:
+    """The name as it is stored; InputError if it could not be shown on one line."""
+    name = unicodedata.normalize("NFC", name).strip()
+    if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} for c in name):
+        raise InputError(f"{name[:40]!r} is not a usable name: it needs 1 to {LONGEST_NAME} printable characters")
+    return name
+
+
+class Person(Record, frozen=True, kw_only=True):
+    name: str
+    descriptors: bytes  # int8, (faces, dimensions); only a row's direction counts
+
+
+class People(Record, frozen=True, kw_only=True):
+    """The content of a people file. Changes return a new one."""
+
+    format: Literal["sparsecade-people"]
+    version: Literal[1]
+    describer: Describer
+    people: Annotated[list[Person], Meta(max_length=MOST_PEOPLE)]
+
+    def __post_init__(self) -> None:
+        if len(self.people) > MOST_PEOPLE:
+            raise InputError(f"a people file holds at most {MOST_PEOPLE:,} people")
+        if len({name_key(clean_name(name)) for name in self.names}) < len(self.people):
+            raise InputError("two people have the same name")
+        for index, person in enumerate(self.people):
+            faces, rest = divmod(len(person.descriptors), self.describer.dimensions)
+            if rest or not 1 <= faces <= MOST_FACES:
+                raise InputError(f"`people[{index}].descriptors` must hold 1 to {MOST_FACES} whole descriptors")
+
+    @classmethod
+    def empty(cls, describer: Describer | None = None) -> Self:
+        return cls(format="sparsecade-people", version=1, describer=describer or default_describer(), people=[])
+
+    @property
+    def names(self) -> list[str]:
+        return [person.name for person in self.people]
+
+    def descriptors(self, person: Person) -> np.ndarray:
+        """A person's descriptors: (faces, dimensions), each of length 1."""
+        return unit(self._rows(person.descriptors))
+
+    def adding(self, descriptors: Mapping[str, np.ndarray]) -> "People":
+        """With these faces too. A known name gains the faces that it lacks; past MOST_FACES, they are thinned evenly."""
+        people = {name_key(person.name): person for person in self.people}
+        for name, added in descriptors.items():
+            person = people.get(name_key(name)) or Person(name=clean_name(name), descriptors=b"")
+            rows = list(dict.fromkeys(map(bytes, [*self._rows(person.descriptors), *quantise(added)[0]])))
+            kept = np.linspace(0, len(rows) - 1, min(len(rows), MOST_FACES)).round().astype(int)
+            people[name_key(name)] = Person(name=person.name, descriptors=b"".join(rows[index] for index in kept))
+        return self._with(list(people.values()))
+
+    def without(self, names: Iterable[str]) -> "People":
+        """With nothing left of these people; InputError if one is not enrolled."""
+        leaving = {name_key(name): name for name in names}
+        if unknown := sorted(leaving.keys() - map(name_key, self.names)):
+            raise InputError(f"nobody named {leaving[unknown[0]]!r} is enrolled")
+        return self._with([person for person in self.people if name_key(person.name) not in leaving])
+
+    def _rows(self, descriptors: bytes) -> np.ndarray:
+        return np.frombuffer(descriptors, np.int8).reshape(-1, self.describer.dimensions)
+
+    def _with(self, people: list[Person]) -> "People":
+        return People(format=self.format, version=self.version, describer=self.describer, people=people)
+
+
+class _Header(msgspec.Struct):
+    format: Literal["sparsecade-people"]
+    version: int
+
+
+def read_people(path: str | Path) -> People:
+    """The file's content; InputError, naming the cause, if it is not a sound people file."""
+    data = read_limited(Path(path), MOST_MEGABYTES)
+    try:
+        version = msgspec.msgpack.decode(data, type=_Header).version
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not a people file, or one cut short. `sparsecade enroll` makes one") from error
+    if version > VERSION:
+        raise InputError(f"{path}: its version is {version}, and this release reads {VERSION}: upgrade sparsecade")
+    try:
+        return msgspec.msgpack.decode(data, type=People)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"{path}: a damaged people file: {error}") from error
+
+
+def write_people(path: str | Path, people: People) -> None:
+    """Replace the file in one step, readable by its owner alone. A link is followed, so that no old copy stays."""
+    data = msgspec.msgpack.encode(people)
+    if len(data) > MOST_MEGABYTES * 1_000_000:
+        raise InputError(f"{path}: would be larger than the limit of {MOST_MEGABYTES} MB")
+    write_atomically(Path(path).resolve(), data, private=True)

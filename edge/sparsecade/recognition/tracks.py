@@ -1,0 +1,91 @@
+"""Naming tracks: the evidence of many frames adds up."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+
+from sparsecade.detection import Detection
+from sparsecade.recognition.recogniser import Recogniser
+
+State = Literal["known", "unknown", "undetermined"]
+
+MEMORY = 20  # faces: older ones fade, so a track that passes to someone else loses its name
+PATIENCE = 10  # faces without a name, after which a track is unknown
+MOST_TRACKS = 1000
+_DOUBT = 0.12  # taken off the similarity of one face, and its n-th part off the mean of n
+_CREDIT = 0.03  # added to every mean, which scatters less than a single face does
+_HOLD = 0.12  # added for the name that a track has, so that a turn of the head does not lose it
+
+
+@dataclasses.dataclass
+class _Evidence:
+    mean: np.ndarray  # similarity to each person
+    faces: int = 0
+    name: str | None = None
+    announced: str | None = None
+
+
+class TrackNamer:
+    """Names one camera's tracks. After `update`, `identified` holds the detections whose track has just become known."""
+
+    def __init__(self, recogniser: Recogniser) -> None:
+        self.recogniser = recogniser
+        self.identified: list[Detection] = []
+        self._tracks: dict[int, _Evidence] = {}
+
+    def update(self, frame: np.ndarray, detections: Iterable[Detection]) -> list[Detection]:
+        """The detections with their track's `name`, which is None until it is known."""
+        self.identified = []
+        return [self._named(frame, found) for found in detections]
+
+    def state(self, track_id: int) -> State:
+        """An unknown track is still watched, and may yet become known."""
+        evidence = self._tracks.get(track_id)
+        if evidence and evidence.name is not None:
+            return "known"
+        return "unknown" if evidence and evidence.faces >= PATIENCE else "undetermined"
+
+    def forget(self, track_id: int) -> None:
+        """Drop the evidence of a track that has ended."""
+        self._tracks.pop(track_id, None)
+
+    def replace(self, recogniser: Recogniser) -> None:
+        """Go on with other people. A track keeps its name if that person is still enrolled; the others start anew."""
+        kept = set(recogniser.names)
+        self._tracks = {
+            track_id: _Evidence(self._carried(evidence, recogniser), evidence.faces, evidence.name, evidence.announced)
+            for track_id, evidence in self._tracks.items()
+            if evidence.name in kept
+        }
+        self.recogniser = recogniser
+
+    def _carried(self, evidence: _Evidence, recogniser: Recogniser) -> np.ndarray:
+        means = dict(zip(self.recogniser.names, evidence.mean, strict=True))
+        return np.array([means.get(name, 0.0) for name in recogniser.names])
+
+    def _named(self, frame: np.ndarray, found: Detection) -> Detection:
+        if found.track is None:
+            return self.recogniser.annotate(frame, [found])[0]
+        evidence = self._tracks.pop(found.track, None) or _Evidence(np.zeros(len(self.recogniser.names)))
+        self._tracks[found.track] = evidence  # now the last, so the first is the one unseen for longest
+        if len(self._tracks) > MOST_TRACKS:
+            self.forget(next(iter(self._tracks)))
+        similarities = self.recogniser.compare(self.recogniser.finder.locate(frame, found.box))
+        if similarities is not None:
+            self._weigh(evidence, similarities)
+        found = dataclasses.replace(found, name=evidence.name)
+        if evidence.name not in (None, evidence.announced):
+            evidence.announced = evidence.name
+            self.identified.append(found)
+        return found
+
+    def _weigh(self, evidence: _Evidence, similarities: np.ndarray) -> None:
+        evidence.faces += 1
+        count = min(evidence.faces, MEMORY)
+        evidence.mean += (similarities - evidence.mean) / count
+        support = evidence.mean + _CREDIT - _DOUBT / count
+        if evidence.name is not None and self.recogniser.decide(support).nearest == evidence.name:
+            support += _HOLD
+        evidence.name = self.recogniser.decide(support).name

@@ -1,0 +1,1 @@
+"""Training the eye finder: the eye-pair cascade, and the regression that refines its result."""

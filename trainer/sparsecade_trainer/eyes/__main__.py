@@ -1,0 +1,38 @@
+"""Rebuild the shipped eye models."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from sparsecade.eyes.landmarks import WEIGHTS
+from sparsecade.model import SHIPPED
+from sparsecade_trainer.eyes.faces import read_chips, read_clutter
+from sparsecade_trainer.eyes.regression import fit_rounds, relabel
+
+
+@click.command()
+@click.argument("part", type=click.Choice(["landmarks", "cascade"]))
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--out", type=click.Path(file_okay=False, path_type=Path), default=SHIPPED, help="The folder to write to."
+)
+def main(part: str, data: Path, out: Path) -> None:
+    """Train the landmark regression or the eye-pair cascade on the data folder, and replace the shipped file.
+
+    \b
+    Example:
+      python -m sparsecade_trainer.eyes landmarks data
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    caltech, fairface = data / "faces/caltech-train", data / "faces/fairface-train"
+    if part == "landmarks":
+        clutter = read_clutter(data / "backgrounds", 4000, np.random.default_rng(0))
+        exact = read_chips([caltech], 32)
+        rough = relabel(*read_chips([fairface], 32), fit_rounds(*exact, clutter, copies=4))
+        chips, points = (np.concatenate(parts) for parts in zip(exact, exact, rough, strict=True))
+        np.save(out / WEIGHTS.name, fit_rounds(chips, points, clutter).astype(np.float16))
+
+
+if __name__ == "__main__":
+    main()

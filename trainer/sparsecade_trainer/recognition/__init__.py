@@ -1,0 +1,1 @@
+"""Selecting LBP groups, learning the background statistics, and enrolling people."""

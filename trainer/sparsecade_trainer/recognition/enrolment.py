@@ -1,0 +1,120 @@
+"""Enrolment: from a folder with one subfolder for each person to a people file."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from sparsecade.errors import InputError, SparsecadeError
+from sparsecade.folders import is_image, is_video, walk
+from sparsecade.recognition.people import People, clean_name, name_key, read_people, write_people
+from sparsecade.recognition.products import unit
+from sparsecade_trainer.data import Problem
+from sparsecade_trainer.recognition.pictures import harvest
+
+_ALIKE = 0.3  # above the describer's halfway, since a mean is more like another mean than single faces are
+_LAYOUT = "one subfolder for each person, such as alice/1.jpg"
+
+
+class Enrolment(NamedTuple):
+    people: People  # all that the file now holds
+    faces: dict[str, int]  # found in this folder, by name
+    problems: list[Problem]
+
+
+def enroll(
+    folder: str | Path, out: str | Path, *, crops: bool = False, add: bool = False, replace: bool = False
+) -> Enrolment:
+    """Enrol each subfolder's person from their photos and clips, and write the people file `out`.
+
+    With `crops`, each picture is one face. `add` keeps everyone who is in `out` already. Without `add` or `replace`,
+    a file is overwritten only if all its people are enrolled anew.
+    """
+    folder, out = Path(folder), Path(out)
+    problems: list[Problem] = []
+    files = _files_by_name(folder, problems)
+    people = _starting_point(out, list(files), add, replace)
+    found = {}
+    with tqdm(desc="enrolling", total=sum(map(len, files.values())), unit="file", disable=None, leave=False) as bar:
+        for name, paths in files.items():
+            faces = []
+            for path in paths:
+                faces += _faces_in(path, crops, problems)
+                bar.update()
+            if faces:
+                found[name] = np.array([people.describer.describe(face) for face in faces])
+            else:
+                problems.append(Problem(f"{name}: not enrolled, since no picture gave a face"))
+    if not found:
+        raise InputError(f"{folder}: nobody was enrolled. The first problem: {problems[0]}")
+    latest = _starting_point(out, list(found), add, replace)  # a removal made meanwhile must stay made
+    if latest.describer != people.describer:
+        raise InputError(f"{out}: replaced by another program meanwhile. Enrol again")
+    people = latest.adding(found)
+    write_people(out, people)
+    for first, second in look_alikes(people, list(found)):
+        problems.append(Problem(f"{first} and {second} look alike: check their pictures, and add more", failed=False))
+    return Enrolment(people, {name: len(rows) for name, rows in found.items()}, problems)
+
+
+def look_alikes(people: People, names: list[str]) -> list[tuple[str, str]]:
+    """Each of `names` with the person most like them, where the two are easily confused."""
+    means = unit(np.array([people.descriptors(person).mean(axis=0) for person in people.people]))
+    places = {name_key(name): index for index, name in enumerate(people.names)}
+    pairs = set()
+    for index in (places[name_key(name)] for name in names):
+        similarities = means @ means[index]
+        similarities[index] = -1
+        if similarities.max() >= people.describer.halfway + _ALIKE:
+            pairs.add(tuple(sorted((index, int(similarities.argmax())))))
+    return [(people.people[first].name, people.people[second].name) for first, second in sorted(pairs)]
+
+
+def _files_by_name(folder: Path, problems: list[Problem]) -> dict[str, list[Path]]:
+    by_subfolder = defaultdict(list)
+    for path in walk(folder):
+        if path.parent != folder:
+            by_subfolder[path.relative_to(folder).parts[0]].append(path)
+        elif is_image(path) or is_video(path):
+            problems.append(Problem(f"{path}: skipped: it is in nobody's subfolder", failed=False))
+    files: dict[str, list[Path]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for subfolder, paths in by_subfolder.items():
+        try:
+            name = spellings.setdefault(name_key(subfolder), clean_name(subfolder))
+        except InputError as error:
+            problems.append(Problem(f"{folder}: {error}"))
+            continue
+        files[name] += [path for path in paths if is_image(path) or is_video(path)]
+    if not any(files.values()):
+        raise InputError(f"{folder}: no pictures to enrol. It needs {_LAYOUT}")
+    return files
+
+
+def _starting_point(out: Path, names: list[str], add: bool, replace: bool) -> People:
+    """What the new faces are added to; InputError if writing `out` would lose anything unasked."""
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder. Name a file, such as {out / 'people.bin'}")
+    if replace or not out.exists() or out.stat().st_size == 0:
+        return People.empty()
+    earlier = read_people(out)
+    if add:
+        return earlier
+    staying = set(map(name_key, names))
+    if lost := [name for name in earlier.names if name_key(name) not in staying]:
+        others = f" and {len(lost) - 1} more" if lost[1:] else ""
+        raise InputError(f"{out}: {lost[0]}{others} would be lost. Use --add to keep them, or --replace to start anew")
+    return People.empty()
+
+
+def _faces_in(path: Path, crops: bool, problems: list[Problem]) -> list[np.ndarray]:
+    try:
+        faces, note = harvest(path, crops=crops)
+    except SparsecadeError as error:
+        problems.append(Problem(str(error)))
+        return []
+    if note:
+        problems.append(Problem(f"{path}: {note}", failed=False))
+    return faces
