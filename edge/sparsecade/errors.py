@@ -13,4 +13,6 @@ class MissingExtraError(SparsecadeError):
     """A feature needs libraries that a plain install leaves out."""
 
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(f"{feature} needs the '{extra}' extra. In the sparsecade folder, run: pip install '.[{extra}]'")
+        super().__init__(
+            f"{feature} needs the '{extra}' extra. In the sparsecade folder, run: pip install '.[{extra}]'"
+        )

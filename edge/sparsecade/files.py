@@ -1,5 +1,6 @@
 """Reading within a limit, and writing so that a failure never harms an earlier file."""
 
+import contextlib
 import os
 import secrets
 from pathlib import Path
@@ -26,6 +27,10 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)) as file:
+            if os.name == "posix":
+                with contextlib.suppress(FileNotFoundError, PermissionError):  # root keeps a file with its owner
+                    earlier = path.stat()
+                    os.fchown(file.fileno(), earlier.st_uid, earlier.st_gid)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

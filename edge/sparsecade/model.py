@@ -14,6 +14,7 @@ from sparsecade.files import read_limited
 
 VERSION = 1
 BINS = 16
+DEFAULT_THRESHOLD = 0.5
 SMALLEST_SIDE, LARGEST_SIDE = 6, 128
 MOST_LAYERS = 64
 MOST_VIEWS = 8
@@ -86,6 +87,7 @@ class View(Record, frozen=True, kw_only=True):
 
     mirrored: bool = False
     weight: Positive = 1.0
+    tilt: Annotated[float, Meta(ge=-180, le=180)] = 0.0  # degrees clockwise that its examples were turned
     layers: Annotated[list[Layer], Meta(min_length=1, max_length=MOST_LAYERS)]
 
     def __post_init__(self) -> None:

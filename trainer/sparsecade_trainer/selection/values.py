@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import taps
+from sparsecade.features import scaled_window, taps
 from sparsecade.jit import kernel
 
 LEAST_DEVIATION = 4.0  # grey levels
@@ -43,10 +43,13 @@ class Integrals(NamedTuple):
         return values
 
 
-def flat_taps(features: np.ndarray, window: tuple[int, int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def flat_taps(
+    features: np.ndarray, window: tuple[int, int], ratio: float = 1.0
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each feature's places in a flattened integral image, their weights, and the area of its cells."""
-    found = taps(features, window)
-    return (found.y * (window[0] + 1) + found.x).astype(np.uint16), found.weight.astype(np.int8), found.area
+    found = taps(features, window, ratio)
+    places = found.y * (scaled_window(window, ratio)[0] + 1) + found.x
+    return places.astype(np.uint16), found.weight.astype(np.int8), found.area
 
 
 @kernel

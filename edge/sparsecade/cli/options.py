@@ -1,0 +1,29 @@
+"""The options of every command that runs a detector."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+model_option = click.option(
+    "--model", default="face", show_default=True, metavar="NAME|FILE", help="A shipped model, or a model file."
+)
+min_size_option = click.option(
+    "--min-size", type=click.IntRange(1), metavar="PX", help="Smallest box width.  [default: the model's window]"
+)
+max_size_option = click.option(
+    "--max-size", type=click.IntRange(1), metavar="PX", help="Largest box width.  [default: no limit]"
+)
+threshold_option = click.option(
+    "--threshold", type=click.FloatRange(0, 1), metavar="T", help="Least score; 0 keeps all.  [default: 0.5]"
+)
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, 256), default=1, show_default=True, metavar="N", help="Threads for each image."
+)
+
+
+def detector_options(command: Command) -> Command:
+    """Add the options that `Detector.load` takes."""
+    return model_option(min_size_option(max_size_option(threshold_option(threads_option(command)))))

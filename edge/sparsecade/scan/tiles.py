@@ -1,0 +1,148 @@
+"""The walk over an image: tile by tile, a row of anchors through the coarse layers, then each surviving cell."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparsecade.jit import inline, kernel
+from sparsecade.scan.blocks import Blocks
+from sparsecade.scan.cascade import normalise, run_layers, window_sum
+from sparsecade.scan.grid import ANCHOR, CELL, FIRST_CELL, STEPS
+from sparsecade.scan.integral import Tile, integrate, phases
+from sparsecade.scan.lanes import LANES, Lanes, lane, lowest_bit, spread, take_ticket
+from sparsecade.scan.program import TILE_COLUMNS, TILE_ROWS, Program
+
+ALL_LANES = (1 << LANES) - 1
+LEAST_MARGIN = 2.0**-10
+GREATEST_MARGIN = 2.0**20
+
+# A window that passed every layer, in pixels. Sorting by `rank` puts the greatest margin first, and breaks ties by
+# scale, row and column.
+HIT = np.dtype([("rank", "u8"), ("box", "i4", 4), ("score", "f4"), ("margin", "f4"), ("scale", "i4"), ("pose", "i4")])
+
+
+class _Place(NamedTuple):
+    """A tile's first cell, on the lattice of its octave."""
+
+    octave: int
+    left: int
+    top: int
+    lattice_width: int
+
+
+@inline
+def _record(hit: Any, program: Program, cascade: Any, place: _Place, x: int, y: int, score: float) -> None:
+    x, y, unit = x + place.left * CELL, y + place.top * CELL, 1 << place.octave
+    hit.box[0], hit.box[1], hit.box[2], hit.box[3] = x * unit, y * unit, cascade.width * unit, cascade.height * unit
+    hit.score, hit.scale, hit.pose = score, place.octave * STEPS + cascade.step, cascade.pose
+    above = score - program.layers[cascade.stop - 1].threshold if cascade.stop > cascade.first else score
+    hit.margin = min(above * cascade.weight + np.float32(LEAST_MARGIN), np.float32(GREATEST_MARGIN))
+    order = (hit.scale << 27) + (y + CELL) * (place.lattice_width + 2 * CELL) + x + CELL
+    hit.rank = ((0x7FFFFFFF - np.float32(hit.margin).view(np.int32)) << 33) + order
+
+
+@inline
+def _judge_anchors(program: Program, cascade: Any, tile: Tile, octave: int, column: int, row: int, alive: int) -> tuple:
+    """The coarse layers on a row of 16 cells."""
+    if cascade.first == cascade.first_fine < cascade.stop:
+        return spread(0.0), alive
+    at = row * CELL * program.pitch + column
+    plain = (row * CELL + ANCHOR) * program.pitch + column * CELL + cascade.anchor
+    squares = phases(
+        window_sum(tile.squares, plain, None, cascade.corners),
+        window_sum(tile.squares, plain + LANES, None, cascade.corners),
+        window_sum(tile.squares, plain + 2 * LANES, None, cascade.corners),
+        window_sum(tile.squares, plain + 3 * LANES, None, cascade.corners),
+    )[0]
+    sums = window_sum(tile.split, at, None, cascade.split_corners)
+    inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
+    span = (cascade.first, cascade.first_fine)
+    return run_layers(program, span, tile.split, at, None, inverse, spread(0.0), alive & lively)
+
+
+@inline
+def _judge_cell(program: Program, cascade: Any, tile: Tile, octave: int, column: int, row: int, score: Lanes) -> tuple:
+    """The other layers on the 16 windows of a cell. Without any, the anchor stands for its cell."""
+    if cascade.first_fine == cascade.stop:
+        return score, 1 << (ANCHOR * CELL + cascade.anchor)
+    pitch = program.pitch
+    at = (row * pitch + column) * CELL
+    sums, squares = (
+        window_sum(tile.sums, at, pitch, cascade.corners),
+        window_sum(tile.squares, at, pitch, cascade.corners),
+    )
+    inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
+    return run_layers(program, (cascade.first_fine, cascade.stop), tile.sums, at, pitch, inverse, score, lively)
+
+
+@inline
+def _scan_row(program: Program, cascade: Any, tile: Tile, place: _Place, row: int, hits: np.ndarray, count: int) -> int:
+    wanted = tile.wanted[cascade.step, row]
+    while wanted:
+        start = lowest_bit(wanted)
+        alive = np.int64(np.uint64(wanted) >> np.uint64(start)) & ALL_LANES
+        wanted ^= alive << start
+        coarse, alive = _judge_anchors(program, cascade, tile, place.octave, start, row, alive)
+        while alive:
+            cell = lowest_bit(alive)
+            alive &= alive - 1
+            column = start + cell
+            scores, passed = _judge_cell(program, cascade, tile, place.octave, column, row, spread(lane(coarse, cell)))
+            while passed:
+                i = lowest_bit(passed)
+                passed &= passed - 1
+                if count < len(hits):
+                    x, y = column * CELL + i % CELL, row * CELL + i // CELL
+                    _record(hits[count], program, cascade, place, x, y, lane(scores, i))
+                count += 1
+    return count
+
+
+@inline
+def _mark_wanted(ranges: np.ndarray, octave: int, left: int, top: int, wanted: np.ndarray) -> tuple[int, int, int, int]:
+    """Set the bits of the tile's wanted cells, counted from the corner of their bounding box. Return that box."""
+    x0, y0, x1, y1 = left + TILE_COLUMNS, top + TILE_ROWS, left, top
+    for marking in range(2):
+        for i in range(len(ranges)):
+            a, b = max(ranges[i, 1], left), max(ranges[i, 2], top)
+            c, d = min(ranges[i, 3], left + TILE_COLUMNS), min(ranges[i, 4], top + TILE_ROWS)
+            if ranges[i, 0] // STEPS != octave or a >= c or b >= d:
+                continue
+            if marking:
+                bits = (((1 << (c - a - 1)) - 1) << 1 | 1) << (a - x0)
+                for row in range(b - y0, d - y0):
+                    wanted[ranges[i, 0] % STEPS, row] |= bits
+            else:
+                x0, y0, x1, y1 = min(x0, a), min(y0, b), max(x1, c), max(y1, d)
+    return x0, y0, x1 - x0, y1 - y0
+
+
+@kernel
+def scan_tiles(
+    program: Program, blocks: Blocks, ranges: np.ndarray, tile: Tile, tickets: np.ndarray, hits: np.ndarray
+) -> int:
+    """Scan the cells in `ranges`, and count the hits, of which `hits` gets as many as fit.
+
+    Threads that share `tickets`, which starts as [0], share out the tiles.
+    """
+    count, passed, mine = 0, 0, take_ticket(tickets)
+    for octave in range(ranges[len(ranges) - 1, 0] // STEPS, ranges[0, 0] // STEPS - 1, -1):
+        width, height = blocks.width >> octave, blocks.height >> octave
+        for tile_top in range(FIRST_CELL, height // CELL, TILE_ROWS):
+            for tile_left in range(FIRST_CELL, width // CELL, TILE_COLUMNS):
+                passed += 1
+                if passed <= mine:
+                    continue
+                for step in range(STEPS):
+                    for row in range(TILE_ROWS):
+                        tile.wanted[step, row] = 0
+                left, top, columns, rows = _mark_wanted(ranges, octave, tile_left, tile_top, tile.wanted)
+                if columns > 0:
+                    across, down = columns * CELL + program.width, rows * CELL + program.height
+                    integrate(blocks, octave, left * CELL, top * CELL, across, down, program.pitch, tile)
+                    place = _Place(octave, left, top, width)
+                    for index in range(len(program.cascades)):
+                        for row in range(rows):
+                            count = _scan_row(program, program.cascades[index], tile, place, row, hits, count)
+                mine = take_ticket(tickets)
+    return count
