@@ -1,9 +1,15 @@
 """Drawn faces of people who do not exist. `face(person, shot)` is the same picture in every run."""
 
+import functools
+
 import cv2
 import numpy as np
 
+from sparsecade.eyes import EyeFinder
+from sparsecade.recognition import People
+
 SIDE = 160
+BOX = (42, 42, 76, 76)
 
 
 def face(person, shot=0):
@@ -15,9 +21,6 @@ def eyes(person, shot=0):
     """Where the eyes of `face(person, shot)` are, as (2, 2)."""
     half = _half_eye_distance(person)
     return np.array([[80 - half, 68, 1], [80 + half, 68, 1]]) @ _pose(person, shot).T
-
-
-BOX = (42, 42, 76, 76)
 
 
 def write_folder(folder, people, shots=range(4)):
@@ -33,6 +36,7 @@ def _half_eye_distance(person):
     return 15 + person % 3
 
 
+@functools.cache
 def _portrait(person):
     state = np.random.RandomState(person)  # its stream, unlike a Generator's, is the same in every numpy
     y, x = np.mgrid[:SIDE, :SIDE].astype(float)
@@ -65,3 +69,12 @@ def _photograph(portrait, person, shot):
     moved = cv2.warpAffine(portrait, _pose(person, shot), (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)
     light = state.uniform(0.8, 1.1) + np.linspace(-1, 1, SIDE) * state.uniform(-0.2, 0.2)
     return np.clip(moved * light + state.normal(0, 3, moved.shape), 0, 255).astype(np.uint8)
+
+
+def enrolled(people, shots=range(4), describer=None):
+    """The content of a people file for `people`, which maps names to numbers."""
+    empty, finder = People.empty(describer), EyeFinder.load()
+    describe = empty.describer.describe
+    return empty.adding(
+        {name: np.array([describe(finder.align(face(n, shot), BOX)) for shot in shots]) for name, n in people.items()}
+    )

@@ -38,7 +38,7 @@ def fit_box(points: np.ndarray) -> tuple[complex, complex]:
 
 @kernel
 def observe(grey: np.ndarray, points: np.ndarray, span: float, inputs: np.ndarray) -> complex:
-    """Fill a round's INPUTS: the gradients, the shape and a constant. Return the edge that its moves are measured in."""
+    """Fill a round's INPUTS: the gradients, the shape and a constant. Return the edge, the unit of its moves."""
     centre, edge = fit_box(points)
     gradient_cells(grey, points, edge * span, inputs)
     inverse = edge.conjugate() / (edge.real**2 + edge.imag**2 + 1e-9)
@@ -51,7 +51,7 @@ def observe(grey: np.ndarray, points: np.ndarray, span: float, inputs: np.ndarra
 
 
 def refine(grey: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Landmarks:
-    """Move `points` onto the face in a chip. `weights` is (rounds, OUTPUTS, INPUTS): each point's move, then the fit."""
+    """Move `points` onto the face in a chip. `weights` is (rounds, OUTPUTS, INPUTS): the moves, then the fit."""
     inputs = np.empty(INPUTS, np.float32)
     for span, matrix in zip(SPANS, weights, strict=True):
         edge = observe(grey, points, span, inputs)

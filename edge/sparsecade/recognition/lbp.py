@@ -42,7 +42,7 @@ def _pad(face: np.ndarray, padded: np.ndarray) -> None:
 
 @kernel
 def _patterns(pixels: np.ndarray, stride: int, patterns: np.ndarray) -> None:
-    """One bit for each of 8 neighbours that is brighter. The image is one long row here, so that the loop vectorises."""
+    """One bit for each of 8 neighbours that is brighter. The image is one long row, so that the loop vectorises."""
     first = LARGEST_RADIUS * (stride + 1)
     centres = pixels[first:]
     for radius in range(1, LARGEST_RADIUS + 1):

@@ -71,7 +71,7 @@ class People(Record, frozen=True, kw_only=True):
         return unit(self._rows(person.descriptors))
 
     def adding(self, descriptors: Mapping[str, np.ndarray]) -> "People":
-        """With these faces too. A known name gains the faces that it lacks; past MOST_FACES, they are thinned evenly."""
+        """With these faces too. A known name gains the faces that it lacks; past MOST_FACES, some are dropped."""
         people = {name_key(person.name): person for person in self.people}
         for name, added in descriptors.items():
             person = people.get(name_key(name)) or Person(name=clean_name(name), descriptors=b"")

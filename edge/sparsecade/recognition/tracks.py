@@ -28,7 +28,7 @@ class _Evidence:
 
 
 class TrackNamer:
-    """Names one camera's tracks. After `update`, `identified` holds the detections whose track has just become known."""
+    """Names one camera's tracks. After `update`, `identified` holds the detections of newly known tracks."""
 
     def __init__(self, recogniser: Recogniser) -> None:
         self.recogniser = recogniser

@@ -10,6 +10,8 @@ from sparsecade.eyes.chip import cut_chip
 from sparsecade.images import find_images, read_image
 from sparsecade_trainer.data import Label, read_dataset
 
+CALTECH, FAIRFACE = "faces/caltech-train", "faces/fairface-train"  # in the data folder
+
 
 def has_landmarks(label: Label, smallest: int) -> bool:
     """Whether the label is a face of `smallest` pixels or more with both eyes, the nose and the mouth."""

@@ -8,8 +8,8 @@ import numpy as np
 from sparsecade.eyes.face import ALIGNED
 from sparsecade.recognition.lbp import histograms
 
-RADII = (2, 3, 4)
-SIDES = (10, 14, 20, 28)
+RADII = (2, 3)
+SIDES = (12, 16, 22, 30)
 
 
 def dictionary() -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from tqdm import tqdm
 
 from sparsecade.eyes.chip import SIDE
 from sparsecade.eyes.face import ALIGNED, aligned_grid
@@ -9,6 +10,14 @@ from sparsecade.eyes.landmarks import fit_box
 from sparsecade_trainer.eyes.degrade import degrade
 
 _PIXELS = (np.arange(SIDE) + 1j * np.arange(SIDE)[:, None]).astype(np.complex64)
+
+
+def varied_people(
+    chips: np.ndarray, points: np.ndarray, clutter: np.ndarray, pictures: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each chip as a person with several aligned pictures: (people, pictures, ALIGNED, ALIGNED)."""
+    people = tqdm(zip(chips, points, strict=True), "varying faces", len(chips), disable=None)
+    return np.array([[vary(chip, landmarks, clutter, rng) for _ in range(pictures)] for chip, landmarks in people])
 
 
 def vary(grey: np.ndarray, points: np.ndarray, clutter: np.ndarray, rng: np.random.Generator) -> np.ndarray:
