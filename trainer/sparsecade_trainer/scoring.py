@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sparsecade.boxes import iou
 
+from sparsecade.boxes import iou
 from sparsecade.detection import Detection
 
 OVERLAP = 0.5  # intersection over union that makes a hit

@@ -1,6 +1,7 @@
 """COCO: one JSON file with `images`, `annotations` and `categories`."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +59,7 @@ def read_coco(path: Path, locator: Locator, into: Dataset) -> None:
     try:
         coco = msgspec.json.decode(data, type=_File, strict=False)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{path}: not a COCO file: {error}") from error
+        raise InputError(f"{path}{_place(error, data)}: not a COCO file: {error}") from error
     classes = {str(category.id): category.name for category in coco.categories or ()}
 
     labels, incomplete = defaultdict(list), set()
@@ -92,6 +93,14 @@ def read_coco(path: Path, locator: Locator, into: Dataset) -> None:
     for key, orphans in labels.items():
         if key not in seen:
             into.report(orphans[0].where, f"no image has the id {key!r}")
+
+
+def _place(error: Exception, data: bytes) -> str:
+    """The line and the text where the JSON breaks, if the error gives the byte."""
+    if not (byte := re.search(r"\(byte (\d+)\)", str(error))):
+        return ""
+    at = int(byte[1])
+    return f":{data.count(10, 0, at) + 1}: at {data[at : at + 16].decode(errors='replace')!r}"
 
 
 def _with_places(records: list[msgspec.Raw], key: str, data: bytes, path: Path) -> Iterator[tuple[str, msgspec.Raw]]:

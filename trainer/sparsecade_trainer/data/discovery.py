@@ -21,7 +21,7 @@ from sparsecade_trainer.data.records import Dataset, Picture, Problem
 from sparsecade_trainer.data.voc import read_voc
 from sparsecade_trainer.data.yolo import YoloReader
 
-_KNOWN = "Export the labels as COCO, Pascal VOC, YOLO or an OpenCV info file"
+_KNOWN = "Export the labels as COCO, Pascal VOC, YOLO or OpenCV info. Beside crops, move this file away"
 _SETTINGS = (".yaml", ".yml", ".data", ".names")  # a YOLO set's description stands for its folder
 _TRAIN, _TEST = (re.compile(rf"(.*[-_])?{word}(ing)?\d*(_data|\.json)?", re.IGNORECASE) for word in ("train", "test"))
 
@@ -36,10 +36,11 @@ def read_dataset(paths: Sequence[str | Path], class_name: str | None = None, *, 
     found = Dataset()
     for source, (folder, files) in enumerate(_inputs(paths)):
         part = _read_files(folder, files, class_name) if files else _read_folder(folder, class_name, for_training)
+        part.pictures = make_upright(part.pictures, part.problems)
         if not part.pictures:
             cause = part.problems[0] if part.problems else f"{files[0] if files else folder}: holds no pictures"
             raise InputError(str(cause))
-        found.pictures += [replace(picture, source=source) for picture in make_upright(part.pictures, part.problems)]
+        found.pictures += [replace(picture, source=source) for picture in part.pictures]
         found.problems += part.problems
         found.names.append(_name(folder, files))
     found.pictures = _merged(pick_class(found.pictures, class_name))
@@ -171,7 +172,7 @@ def _read_labels(files: list[Path], locator: Locator, *, named: bool = False, qu
             known = {identity(picture.path) for picture in part.pictures[:earlier]}
             part.pictures[earlier:] = [new for new in part.pictures[earlier:] if identity(new.path) not in known]
     if kinds[Format.FOREIGN] and (named or not (part.pictures or quietly)):
-        raise InputError(f"{kinds[Format.FOREIGN][0]}: not in a known format. {_KNOWN}; for crops, move this file away")
+        raise InputError(f"{kinds[Format.FOREIGN][0]}: empty, or not in a known format. {_KNOWN}")
     return part
 
 

@@ -12,6 +12,7 @@ from sparsecade_trainer.data.yolo import NAME_LIST, is_yolo_line
 
 _TEXT = (".txt", ".dat", ".info", ".lst", ".idx", "")
 _FOREIGN = (".json", ".jsonl", ".xml", ".csv", ".tsv")
+_LIST_NAME = re.compile(r"annot|coco|instances|^(labels?|info|positives)$", re.IGNORECASE)
 _HEAD = 65536
 _FIRST_LINES = 20
 
@@ -38,12 +39,15 @@ def format_of(path: Path, locator: Locator) -> Format | None:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     beside_image = suffix in (".xml", ".txt", ".json") and locator.has(path.stem)
+    if not beside_image and not head.strip():  # as a failed export leaves it
+        return Format.FOREIGN if suffix in (*_FOREIGN, ".dat", ".info") or _LIST_NAME.search(path.stem) else None
 
     if suffix == ".json":
         text = head if path.stat().st_size <= _HEAD else read_text(path)
         if '"file_name"' in text and '"images"' in text and ('"bbox"' in text or '"image_id"' not in text):
             return Format.COCO
-        return Format.FOREIGN if beside_image or '"bbox"' in text or _names_an_image(head, locator) else None
+        about_boxes = '"bbox"' in text or (_LIST_NAME.search(path.stem) and '"sparsecade"' not in head)
+        return Format.FOREIGN if beside_image or about_boxes or _names_an_image(head, locator) else None
     if suffix == ".xml" and (re.search(r"<annotation[\s>/]", head, re.IGNORECASE) or beside_image):
         return Format.VOC
     if suffix in _FOREIGN:

@@ -73,6 +73,8 @@ def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Pi
 
 def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
     """The wanted frames of a video in grey or, if none is named, an even sample."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # our own line says what is wrong with a file
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
         if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MOST_MEGAPIXELS * 1e6:

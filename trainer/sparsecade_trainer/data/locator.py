@@ -20,7 +20,7 @@ _SPLITS = {"train": "train", "val": "val", "valid": "val", "validation": "val", 
 
 def fold(name: str) -> str:
     """A name as systems that ignore case and accents' encoding compare it."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def is_set_folder(name: str) -> bool:

@@ -83,7 +83,7 @@ def _find_classes(folder: Path) -> _Classes:
 
 def _yaml_classes(path: Path) -> _Classes | None:
     text = read_text(path, 1)
-    if not re.search(r"^\W?names\W? *:", text, re.MULTILINE):
+    if not re.search(r"\bnames\W?\s*:", text):
         return None
     try:
         settings = yaml.load(text, yaml.BaseLoader)  # every value stays a string: a class may be called "no"

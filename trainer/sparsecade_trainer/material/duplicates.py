@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-ALIKE = 0.96  # correlation between two signatures
-ALIKE_IN_A_ROW = 0.9  # enough for pictures that follow each other in name order
+ALIKE = 0.92  # correlation between two signatures: a shift by 4% of the width stays above it
+ALIKE_IN_A_ROW = 0.85  # enough for pictures that follow each other in name order
 _SIDE = 8
 _SORTINGS, _BITS, _REACH = 12, 24, 4
 

@@ -8,13 +8,12 @@ import jinja2
 import numpy as np
 
 from sparsecade.files import write_atomically
-from sparsecade.model import Model
+from sparsecade.model import DEFAULT_THRESHOLD, Model
 from sparsecade_trainer.holdout import HeldOut
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.report import drawings, pictures
 
-THRESHOLD = 0.5
-_THRESHOLDS = (0.1, 0.3, THRESHOLD, 0.7, 0.9)
+_THRESHOLDS = (0.1, 0.3, DEFAULT_THRESHOLD, 0.7, 0.9)
 _FIRST_FEATURES = 12
 _MOST_PROBLEMS = 500
 _TILE_AREA = 96 * 96  # on the page, in CSS pixels
@@ -39,17 +38,17 @@ def write_report(
         material=material,
         held_out=held_out,
         advice=advice,
-        threshold=THRESHOLD,
+        threshold=DEFAULT_THRESHOLD,
         operating={threshold: (curve.recall[at], curve.false[at]) for threshold, at in points.items()},
         features=sum(len(layer.features) for view in model.views for layer in view.layers),
         tile_width=round(math.sqrt(_TILE_AREA * material.window[0] / material.window[1])),
-        chart=drawings.chart(curve, THRESHOLD),
+        chart=drawings.chart(curve, DEFAULT_THRESHOLD),
         sheet=pictures.sheet(material),
         unusual=pictures.unusual(material),
         mean=pictures.data_url(pictures.mean_object(material)),
         stages=[drawings.stage(features) for features in stages if len(features)],
         first_features=[drawings.cells(feature) for feature in first_features],
-        misses=pictures.misses(material, held_out, THRESHOLD),
+        misses=pictures.misses(material, held_out, DEFAULT_THRESHOLD),
         negatives=pictures.strongest_negatives(model, material),
         problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MOST_PROBLEMS],
     )
