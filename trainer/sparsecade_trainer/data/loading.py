@@ -21,6 +21,9 @@ from sparsecade_trainer.data.records import Picture, Problem
 FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
 _SEEK_BEYOND = 250  # frames; up to here, decoding them all is as quick as seeking
 
+# Our own line says what is wrong with a video. OpenCV reads this once, when it first uses FFmpeg.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+
 Result = TypeVar("Result")
 
 
@@ -73,7 +76,6 @@ def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Pi
 
 def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
     """The wanted frames of a video in grey or, if none is named, an even sample."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # our own line says what is wrong with a file
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:

@@ -11,7 +11,7 @@ from sparsecade_trainer.holdout import HeldOut, scan_backgrounds
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import cut_crop
 
-SHEET, ROW = 96, 24  # pictures in the sheet of crops, and in the other galleries
+SHEET, ROW = 60, 20  # pictures in the sheet of crops, and in the other galleries
 _COMPARED = 5000  # crops, for the mean object and the unusual ones
 _SEARCHED_PIXELS = 150_000_000  # of training backgrounds, for the strongest negatives
 
