@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
-import oracle
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import oracle
 from sparsecade import Detector, InputError
 from sparsecade.boxes import intersection
 from sparsecade.scan.grid import scales

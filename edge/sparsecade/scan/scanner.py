@@ -38,6 +38,7 @@ class Scanner:
 
     def __init__(self, window: tuple[int, int], views: Sequence[View], threads: int = 1) -> None:
         self.sizes = lattice_windows(window)
+        self.refines = any(not layer.coarse for view in views for layer in view.layers)  # or hits are anchors only
         self._program = pack(window, views)
         self._memory = _Memory(self._program)
         self._helpers = threads - 1

@@ -1,0 +1,61 @@
+"""`sparsecade train`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsecade.model import LARGEST_SIDE, SMALLEST_SIDE
+from sparsecade_trainer.data import Problem
+from sparsecade_trainer.training import train
+
+
+def _window(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,3})\s*[x\u00d7,*]\s*(\d{1,3})\s*", text, re.IGNORECASE)
+    if not match or not all(SMALLEST_SIDE <= int(side) <= LARGEST_SIDE for side in match.groups()):
+        raise click.BadParameter(f"give a width and height from {SMALLEST_SIDE} to {LARGEST_SIDE}, such as 24x24")
+    return int(match[1]), int(match[2])
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="MODEL.json", help="The model to write.")
+@click.option(
+    "--backgrounds", multiple=True, type=click.Path(path_type=Path), help="Photos or video without the object."
+)
+@click.option("--class", "class_name", metavar="NAME", help="The class to learn, if the labels have several.")
+@click.option("--mirror", is_flag=True, help="The object's mirror image counts too: yes for faces, no for text.")
+@click.option(
+    "--continue", "continued", metavar="NAME|FILE", help="Append layers that remove this model's false alarms."
+)
+@click.option("--add-view", metavar="NAME|FILE", help="Add a cascade for another pose to this model.")
+@click.option(
+    "--tilt", type=click.FloatRange(-180, 180), default=0, metavar="DEGREES", help="Turn the examples clockwise."
+)
+@click.option(
+    "--recipe", type=click.Choice(["default", "paper"]), default="default", help="Tables, or the published method."
+)
+@click.option("--window", callback=_window, metavar="WxH", help="The smallest object.  [default: from the boxes]")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32), default=0, metavar="N", help="The same seed gives the same model."
+)
+@click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="Threads.  [default: every core]")
+def command(data: tuple[Path, ...], backgrounds: tuple[Path, ...], **options: Any) -> None:
+    """Train a detector on labelled photos (COCO, VOC, YOLO, OpenCV) or on folders of crops.
+
+    A report is written beside the model. After Ctrl-C, the same command goes on from the last finished layer.
+
+    \b
+    Examples:
+      sparsecade train labelled-photos --out part.json
+      sparsecade train crops --backgrounds empty-bench.mp4 --out part.json
+    """
+    if options["continued"] and options["add_view"]:
+        raise click.UsageError("--continue and --add-view are separate runs: give one of them")
+    problems: list[Problem] = []
+    train(data, backgrounds, problems=problems, **options)
+    if failed := sum(problem.failed for problem in problems):
+        raise click.ClickException(f"the model was trained without {failed} of the inputs, which are named above")

@@ -1,0 +1,125 @@
+"""Fresh positives for each layer: the objects, varied as cameras and the scan's grid vary them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from sparsecade.scan.grid import ANCHOR, CELL, RATIOS, STEPS
+from sparsecade.scan.scanner import Scanner
+from sparsecade_trainer.material import Material
+from sparsecade_trainer.samples.render import LOOK, render
+from sparsecade_trainer.samples.windows import Windows
+
+_BATCH = 1024
+_GRAIN = 2**16
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How far positives stray from their crops."""
+
+    turn: float = 5.0  # degrees, the deviation
+    size: float = 0.1  # at most, as a logarithm; neighbouring scales are 0.17 apart
+    stretch: float = 0.04  # the deviation of width against height
+    shift: float = 0.3  # at most, in window pixels, beyond the rounding to the lattice
+    blurred: float = 0.3  # shares of the patches
+    relit: float = 0.5
+    noisy: float = 0.3
+    covered: float = 0.0
+
+
+class Pose(NamedTuple):
+    """The view that a cascade is for."""
+
+    mirror: bool = False  # the objects' mirror images are examples too
+    tilt: float = 0.0  # degrees clockwise
+    facing_left: bool = False  # objects that are labelled as facing right are flipped
+
+
+@dataclass(frozen=True)
+class Positives:
+    """Draws windows that show one of the material's objects."""
+
+    material: Material
+    pose: Pose
+    variation: Variation
+    jobs: int
+
+    def draw(self, scanner: Scanner, count: int, rng: np.random.Generator, *, held_out: bool, coarse: bool) -> Windows:
+        """About `count` windows that pass the scanner's layers: anchors of the objects' cells, or their own windows.
+
+        Fewer come back if hardly any pass.
+        """
+        objects = np.flatnonzero(self.material.held_out == held_out)
+        grain = rng.standard_normal(_GRAIN + int((scanner.sizes[-1] + CELL).prod()), np.float32)
+        parts: list[Windows] = []
+        tried = found = 0
+        while found < 0.9 * count and tried < 5 * count:
+            each = int(min((count - found) * (tried + 1) / (found + 1), 3 * count)) // STEPS + 1
+            batches = np.array_split(np.resize(rng.permutation(objects), each * STEPS), -(-each // _BATCH))
+            parts += Parallel(self.jobs, require="sharedmem")(
+                delayed(self._batch)(scanner, batch, grain, coarse, seed)
+                for batch, seed in zip(batches, rng.spawn(len(batches)), strict=True)
+            )
+            tried, found = tried + each * STEPS, sum(part.size for part in parts)
+        return Windows.join(parts)
+
+    def _batch(
+        self, scanner: Scanner, objects: np.ndarray, grain: np.ndarray, coarse: bool, rng: np.random.Generator
+    ) -> Windows:
+        drawn = Windows([], [])
+        for step, chosen in enumerate(np.array_split(rng.permutation(objects), STEPS)):
+            width, height = scanner.sizes[step]
+            place = rng.uniform(-0.5, CELL - 0.5, (len(chosen), 2))  # of the object's window, in its cell
+            cells = np.empty((len(chosen), height + CELL - 1, width + CELL - 1), np.uint8)
+            render(self.material.crops, self._looks(chosen, place, step, cells.shape, rng), grain, cells)
+            nearest = place + rng.uniform(-1, 1, place.shape) * self.variation.shift * RATIOS[step]
+            x, y = np.full_like(place, ANCHOR, int).T if coarse else np.clip(nearest.round(), 0, CELL - 1).astype(int).T
+            rows = np.arange(len(chosen))
+            scores = scanner.cell_scores(cells, step)
+            scores = scores[rows, y, x] if scanner.refines else scores[:, ANCHOR, ANCHOR]
+            patches = np.lib.stride_tricks.sliding_window_view(cells, (height, width), (1, 2))
+            alive = scores > -np.inf
+            drawn.patches.append(patches[rows[alive], y[alive], x[alive]])
+            drawn.scores.append(scores[alive])
+        return drawn
+
+    def _looks(
+        self, chosen: np.ndarray, place: np.ndarray, step: int, shape: tuple[int, ...], rng: np.random.Generator
+    ) -> np.ndarray:
+        count, height, width = shape
+        vary = self.variation
+
+        def sometimes(share: float, values: np.ndarray) -> np.ndarray:
+            return (values.T * (rng.random(count) < share)).T
+
+        looks = np.zeros(count, LOOK)
+        looks["crop"], looks["to_crop"] = chosen, self._to_crop(chosen, place, step, rng)
+        looks["focus"] = sometimes(vary.blurred, rng.uniform(0, 0.33, count))
+        looks["light"] = sometimes(vary.relit, rng.normal(0, 0.15, (count, 2)))
+        looks["curve"] = sometimes(vary.relit, rng.uniform(-0.9, 0.9, count))
+        looks["contrast"] = 1 + sometimes(vary.relit, rng.uniform(-0.7, 0.3, count))
+        looks["haze"] = (1 - looks["contrast"]) * rng.uniform(0, 128, count)
+        looks["noise"] = sometimes(vary.noisy, rng.uniform(0, 8, count)) * looks["contrast"]
+        looks["grain_start"] = rng.integers(0, _GRAIN, count)
+        size = sometimes(vary.covered, rng.uniform(0.2, 0.5, (count, 2))) * (width, height)
+        corner = rng.random((count, 2)) * (width, height) - size / 2
+        looks["cover"] = np.column_stack([corner, corner + size, rng.permutation(chosen)])
+        return looks
+
+    def _to_crop(self, chosen: np.ndarray, place: np.ndarray, step: int, rng: np.random.Generator) -> np.ndarray:
+        count, vary = len(chosen), self.variation
+        flipped = (rng.random(count) < 0.5) & self.pose.mirror
+        if self.pose.facing_left:
+            flipped = self.material.facing_right[chosen]
+        zoom = 2 / RATIOS[step] * np.exp(rng.uniform(-vary.size, vary.size, count))
+        stretch = np.exp(rng.normal(0, vary.stretch / 2, count))
+        angle = np.radians(self.pose.tilt + rng.normal(0, vary.turn, count))
+        across = np.stack([np.cos(angle), np.sin(angle)], 1) * (zoom * stretch * np.where(flipped, -1, 1))[:, None]
+        down = np.stack([-np.sin(angle), np.cos(angle)], 1) * (zoom / stretch)[:, None]
+        linear = np.stack([across, down], 1)
+        centre = (np.array(self.material.crops.shape[:0:-1]) - 1) / 2
+        start = centre - np.einsum("nij,nj->ni", linear, place - (CELL - 1) / 2)
+        return np.concatenate([linear, start[:, :, None]], 2)

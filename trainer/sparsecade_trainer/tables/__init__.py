@@ -1,0 +1,1 @@
+"""The default recipe: every layer selects its own features, and gives each a table of SVM weights."""

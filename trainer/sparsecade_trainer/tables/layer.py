@@ -1,0 +1,119 @@
+"""One table layer: three stages of selection, the SVM, and a threshold from held-out objects."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecade.model import LayerRates, TableLayer, feature_list
+from sparsecade_trainer.samples.windows import Windows
+from sparsecade_trainer.selection.dictionary import dictionary
+from sparsecade_trainer.selection.group_lasso import GroupLasso
+from sparsecade_trainer.selection.stage1 import first_stage
+from sparsecade_trainer.selection.stage3 import third_stage
+from sparsecade_trainer.tables.bins import BinDesign, binned, feature_ranges, feature_values
+from sparsecade_trainer.tables.plan import Goal
+from sparsecade_trainer.tables.svm import TableSvm
+
+MOST_DICTIONARY = 64_000  # each layer draws its own sample of a larger one
+SUBPROBLEMS, LANDWEBER_STEPS = 30, 200
+FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 12_000
+LEAST_GROUPS = 300
+DOUBT = 6.0  # a threshold from n held-out objects is lowered by DOUBT / n deviations of their scores
+
+
+class Sides(NamedTuple):
+    """Windows of objects, and of backgrounds."""
+
+    positives: Windows
+    negatives: Windows
+
+    def merged(self) -> tuple[Windows, np.ndarray]:
+        """All windows, and their labels of 1 and -1."""
+        counts = [
+            len(scores) for pair in zip(self.positives.scores, self.negatives.scores, strict=True) for scores in pair
+        ]
+        return Windows.join(self), np.repeat(np.resize([1.0, -1.0], len(counts)), counts)
+
+
+class Trained(NamedTuple):
+    """A layer, its held-out rates, and the features that each selection stage left."""
+
+    layer: TableLayer
+    rates: LayerRates
+    stages: list[np.ndarray]
+
+
+def train_layer(
+    window: tuple[int, int],
+    goal: Goal,
+    train: Sides,
+    held: Sides,
+    held_objects: int,
+    rng: np.random.Generator,
+    jobs: int,
+) -> Trained:
+    """Select and fit on `train`, and set the threshold on `held`, whose positives come from `held_objects` objects."""
+    windows, labels = train.merged()
+    balance = (train.positives.size / train.negatives.size) ** 0.5
+    costs = np.where(labels > 0, goal.object_cost / balance, balance)
+    svm = TableSvm(np.empty((0, 0), np.uint8), labels, costs, np.concatenate(windows.scores), goal.ridge, goal.smooth)
+    svm.fit_prior(goal.least_carry)
+
+    stages, ranges = _select(window, windows, svm.slopes().real, max(LEAST_GROUPS, 4 * goal.features), rng, jobs)
+    svm.bins = binned(windows, window, stages[2], ranges, jobs)
+    svm.grow(goal.features, jobs, goal.least_carry)
+    features, ranges = stages[2][list(svm.tables)], ranges[list(svm.tables)]
+    tables = np.array(list(svm.tables.values()))
+    middles = (tables.max(axis=1) + tables.min(axis=1)) / 2
+    scale = float(f"{max(np.abs(tables - middles[:, None]).max() / 99, 1e-6):.3g}")
+    weights = np.round((tables - middles[:, None]) / scale).astype(int)
+    carry, bias = round(float(svm.carry), 3), round(float(svm.bias + middles.sum()), 3)
+
+    def scores(windows: Windows) -> np.ndarray:
+        total = np.take_along_axis(weights, binned(windows, window, features, ranges, jobs), axis=1).sum(axis=0)
+        return carry * np.concatenate(windows.scores) + scale * total + bias
+
+    objects, backgrounds = scores(held.positives), scores(held.negatives)
+    threshold = round(float(np.quantile(objects, 1 - goal.hit_rate) - DOUBT * objects.std() / held_objects) - 1e-3, 3)
+    layer = TableLayer(
+        coarse=goal.coarse,
+        carry=carry,
+        bias=bias,
+        threshold=threshold,
+        scale=scale,
+        features=feature_list(features),
+        ranges=[(low, high) for low, high in ranges.tolist()],
+        weights=weights.tolist(),
+    )
+    hit_rate, false_rate = (
+        round(float((each >= threshold).sum() / max(len(each), 1)), 4) for each in (objects, backgrounds)
+    )
+    first, second, third = map(len, stages)
+    return Trained(layer, LayerRates(hit_rate=hit_rate, false_rate=false_rate, selected=(first, second, third)), stages)
+
+
+def _select(
+    window: tuple[int, int], windows: Windows, residual: np.ndarray, groups: int, rng: np.random.Generator, jobs: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The features after each stage, chosen to explain what the layers so far get wrong; and the last ones' ranges."""
+    inside = np.flatnonzero(residual) if np.count_nonzero(residual) >= 200 else np.arange(len(residual))
+
+    def some(rows: np.ndarray, count: int) -> np.ndarray:
+        return np.sort(rng.permutation(rows)[:count])
+
+    features = dictionary(window, MOST_DICTIONARY, rng)
+    rows = some(inside[inside < len(windows.patches[0])], FIRST_STAGE_SAMPLES)  # those of the window's own size
+    rows = rows if len(rows) > 10 else np.arange(len(windows.patches[0]))
+    targets, seed = residual[rows] - residual[rows].mean(), int(rng.integers(2**31))
+    options = {"subproblems": SUBPROBLEMS, "steps": LANDWEBER_STEPS, "seed": seed, "jobs": jobs, "measured": 256}
+    first = features[first_stage(windows.patches[0][rows], targets, features, **options)]
+
+    values = feature_values(windows.take(some(inside, 1000)), window, first)
+    ranges = feature_ranges(values)
+    rows = some(inside, SECOND_STAGE_SAMPLES)
+    design = BinDesign(binned(windows.take(rows), window, first, ranges, jobs))
+    second = GroupLasso(design, residual[rows] - residual[rows].mean()).select(groups)
+    second = second if len(second) else np.arange(min(groups, len(first)))
+
+    third = second[third_stage(first[second], values[second])]
+    return [first, first[second], first[third]], ranges[third]
