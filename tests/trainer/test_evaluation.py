@@ -37,6 +37,7 @@ def test_an_object_is_hit_once_and_ignored_boxes_excuse():
 def test_figures_of_a_curve_worked_by_hand():
     curve = Curve.of(np.array([0.9, 0.7, 0.5]), np.array([0.8, 0.5]), objects=4)
     assert [curve.recall[curve.at_false(n)] for n in (0, 1, 2)] == [0.25, 0.5, 0.75]  # a tie cannot be split
+    assert [curve.threshold_for(n) for n in (0, 1, 2)] == pytest.approx([0.85, 0.6, 0.25])
     assert curve.average_precision() == pytest.approx((1 + 2 / 3 + 3 / 5) / 4)
     assert (curve.hits[curve.at_threshold(0.7)], curve.false[curve.at_threshold(0.7)]) == (2, 1)
 

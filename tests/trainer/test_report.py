@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from labelled_sets import badge, badge_model, clutter, save, scene, write, write_scenes
+from labelled_sets import badge, badge_model, clutter, info_text, save, scene, write, write_scenes
 from sparsecade_trainer.holdout import judge
 from sparsecade_trainer.material import prepare
 from sparsecade_trainer.report import write_report
@@ -76,3 +76,14 @@ def test_a_report_with_nothing_held_out(tmp_path):
     material = prepare([tmp_path / "crops"])
     write_report(tmp_path / "r.html", badge_model(), material, judge(badge_model(), material), [], [])
     assert "in 0 held-out pictures" in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("photos", [1, 3])
+def test_a_few_photos_of_a_full_tray_still_hold_objects_out(tmp_path, photos):
+    tray = np.tile(np.pad(badge(40), 10, constant_values=128), (2, 5))
+    boxes = [(x, y, 40, 40) for y in (10, 70) for x in range(10, 300, 60)]
+    names = [save(tmp_path / f"{number}.png", tray).name for number in range(photos)]
+    write(tmp_path / "info.dat", info_text(dict.fromkeys(names, boxes)))
+    held = judge(badge_model(), prepare([tmp_path]))
+    assert len(held.objects) == {1: 2, 3: 10}[photos]
+    assert held.object_scores.min() > 0.5

@@ -99,7 +99,7 @@ def score_scenes(
         false=false,
         average_precision=curve.average_precision(),
         recall_at_false={count: recall[at] for count, at in best.items()},
-        threshold_at_false={count: float(curve.thresholds[at]) if at else None for count, at in best.items()},
+        threshold_at_false={count: curve.threshold_for(count) for count in best},
         box_style=style.tolist() if fit_boxes else None,
         recall_if_fitted=float(fitted.recall[fitted.at_threshold(threshold)]),
         curve=list(zip(curve.thresholds.tolist(), recall, curve.false.tolist(), strict=True))[1:],

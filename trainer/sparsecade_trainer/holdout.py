@@ -60,7 +60,7 @@ def judge(model: Model, material: Material, jobs: int | None = None) -> HeldOut:
 
     def score(index: int) -> float:
         origin = material.origins[index]
-        if origin.background is not None:
+        if origin.background in scanned:
             return scanned[origin.background].box_scores[origin.row]
         scene = Scene.of(truth, np.array([False]), detector.detect(material.crops[index]))
         return scene.scores[match(scene) == 0].sum()

@@ -88,6 +88,12 @@ class Curve(NamedTuple):
         """The point with the best recall among those with at most this many false detections."""
         return int(self.hits[self.false <= most].argmax())
 
+    def threshold_for(self, most: int) -> float | None:
+        """The middle of the range of thresholds that give the best recall at this many false; None if that is 0."""
+        if not (point := self.at_false(most)):
+            return None
+        return float(self.thresholds[point] + self.thresholds[self.false > most].max(initial=0)) / 2
+
     def average_precision(self) -> float:
         """The area under the precision-recall curve, each precision raised to the best at a higher recall."""
         precision = self.hits / np.maximum(self.hits + self.false, 1)

@@ -1,7 +1,6 @@
 """`sparsecade eval`."""
 
 import json
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -93,8 +92,10 @@ def _scene_lines(figures: "SceneFigures") -> Iterator[str]:
     yield "\n  false  recall  threshold"
     for count, recall in figures.recall_at_false.items():
         threshold = figures.threshold_at_false[count]
-        shown = "-" if threshold is None else f"{math.floor(threshold * 1e4) / 1e4:.4f}"  # down, to keep that hit
+        shown = "-" if threshold is None else f"{threshold:.4f}"
         yield f"{count:7}  {_percent(recall):>6}  {shown:>9}"
+        if recall == 1:
+            break
     if figures.box_style:
         yield "\nBoxes were moved by {:+.2f}, {:+.2f} of their size and stretched {:.2f} x {:.2f}.".format(
             *figures.box_style

@@ -28,6 +28,12 @@ def is_set_folder(name: str) -> bool:
     return bool(IMAGE_FOLDER.fullmatch(name) or _LABEL_FOLDER.fullmatch(name))
 
 
+def short_name(path: Path) -> str:
+    """A picture's name with the one folder that helps to find it, such as its split."""
+    folders = [part for part in path.parent.parts[-2:] if not IMAGE_FOLDER.fullmatch(part) and part != path.anchor]
+    return "/".join([*folders[-1:], path.name])
+
+
 def folder_above(folder: Path, pattern: re.Pattern) -> Path | None:
     """For a folder such as `labels` or `labels/train`, whose name matches, the folder that holds `labels`."""
     whole = Path(os.path.abspath(folder))  # noqa: PTH100 (links stay as the user gave them)

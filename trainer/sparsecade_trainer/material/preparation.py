@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 import zlib
 from collections import Counter
 from collections.abc import Sequence
@@ -18,9 +17,10 @@ from sparsecade.errors import InputError
 from sparsecade.folders import is_video
 from sparsecade_trainer.data import Dataset, Label, Picture, Problem, read_backgrounds, read_dataset
 from sparsecade_trainer.data.loading import FRAMES_OF_A_VIDEO, map_pictures
+from sparsecade_trainer.data.locator import short_name
 from sparsecade_trainer.data.records import Rectangle
 from sparsecade_trainer.material.duplicates import group_duplicates, signature
-from sparsecade_trainer.material.split import hold_out
+from sparsecade_trainer.material.split import SHARE_OF_A_SMALL_SET, hold_out
 from sparsecade_trainer.material.spool import Backgrounds, Entry, Spool
 from sparsecade_trainer.material.window import cut_crop, derive_window, oddity, zoom
 
@@ -142,7 +142,7 @@ def _spooled(picture: Picture, rows: list[int], small: np.ndarray, shape: tuple[
         boxes = np.array([label.box for label in picture.labels]) * (across, down, across, down)
         ignore = np.ones(len(boxes), bool)
         ignore[rows] = False
-    name = os.path.join(*picture.path.parts[-2:]) + ("" if picture.frame is None else f", frame {picture.frame}")  # noqa: PTH118
+    name = short_name(picture.path) + ("" if picture.frame is None else f", frame {picture.frame}")
     return Entry(spool.write(small), (small.shape[0], small.shape[1]), boxes, ignore, name)
 
 
@@ -179,6 +179,9 @@ def _assemble(
             entries.append(digest.entry)
 
     crops = np.array([crop for digest in digests for crop in digest.crops])
+    held_crops = np.repeat(held, [len(digest.rows) for digest in digests])
+    if not held_crops.any():  # all in one photo, as of a tray of parts
+        held_crops[round(len(crops) * (1 - SHARE_OF_A_SMALL_SET)) :] = True
     fingerprint = hashlib.sha256(repr(window).encode())
     for part in (crops, held, np.array(facing_right), np.array([digest.checksum for digest in digests], np.uint32)):
         fingerprint.update(part.data)
@@ -186,7 +189,7 @@ def _assemble(
         window=window,
         crops=crops,
         facing_right=np.array(facing_right),
-        held_out=np.repeat(held, [len(digest.rows) for digest in digests]),
+        held_out=held_crops,
         origins=origins,
         backgrounds=Backgrounds(spool, entries, held[[digest.entry is not None for digest in digests]]),
         problems=problems,

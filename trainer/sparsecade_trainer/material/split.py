@@ -21,7 +21,8 @@ def hold_out(groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, seed: 
         names, local = np.unique(groups[members], return_inverse=True)
         sizes = np.bincount(local, weights[members])
         share = SHARE_OF_A_SMALL_SET if sizes.sum() < SMALL_SET else SHARE
-        large = (sizes > LARGEST_GROUP * sizes.sum()) & (np.bincount(local) * share >= 1)
+        fewest = 1 / share if len(names) > 1 else 2  # pictures in a group that can be cut
+        large = (sizes > LARGEST_GROUP * sizes.sum()) & (np.bincount(local) >= fewest)
         quota = share * sizes[~large].sum()
 
         taken = sum(size for name, size in zip(names[~large], sizes[~large], strict=True) if side.get(name))
@@ -35,5 +36,5 @@ def hold_out(groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, seed: 
 
         for index in np.flatnonzero(large):
             run = members[local == index]
-            held[run] = np.arange(len(run)) >= round(len(run) * (1 - share))
+            held[run] = np.arange(len(run)) >= len(run) - max(round(len(run) * share), 1)
     return held

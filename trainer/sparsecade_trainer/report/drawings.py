@@ -6,25 +6,30 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsecade.features import CELLS
+from sparsecade_trainer.report.pictures import data_url
 from sparsecade_trainer.scoring import Curve
 
-MOST_OUTLINES = 400
+MOST_OUTLINES = 10
 WIDTH, HEIGHT = 560, 260  # of the chart's plotting area
 
 
 class Stage(NamedTuple):
-    """The features left after a stage, as outlines x, y, w, h in window pixels."""
+    """The features left after a stage: a glow where they lie, and the first as outlines x, y, w, h in window pixels."""
 
     features: int
+    glow: str
     outlines: list[list[int]]
-    opacity: float
 
 
-def stage(features: np.ndarray) -> Stage:
-    """An even sample of the outlines, fainter the more there are."""
-    shown = features[:: len(features) // MOST_OUTLINES + 1]
-    outlines = np.hstack([shown[:, 1:3], shown[:, 3:5] * CELLS[shown[:, 0]]])
-    return Stage(len(features), outlines.tolist(), round(min(3 / math.sqrt(len(shown)), 0.9), 2))
+def stage(features: np.ndarray, window: tuple[int, int]) -> Stage:
+    """Each feature spreads the same amount of glow over its rectangle."""
+    outlines = np.hstack([features[:, 1:3], features[:, 3:5] * CELLS[features[:, 0]]]).tolist()
+    cover = np.zeros(window[::-1])
+    for x, y, width, height in outlines:
+        cover[y : y + height, x : x + width] += 1 / (width * height)
+    glow = np.full((*cover.shape, 4), (0, 90, 255, 0), np.uint8)
+    glow[..., 3] = 220 * (cover / cover.max()) ** 2
+    return Stage(len(features), data_url(glow), outlines[:MOST_OUTLINES])
 
 
 def cells(feature: np.ndarray) -> list[tuple[int, int, int, int, bool]]:

@@ -14,7 +14,7 @@ from sparsecade_trainer.material import Material
 from sparsecade_trainer.report import drawings, pictures
 
 _THRESHOLDS = (0.1, 0.3, DEFAULT_THRESHOLD, 0.7, 0.9)
-_FIRST_FEATURES = 12
+_FIRST_FEATURES = 20
 _MOST_PROBLEMS = 500
 _TILE_AREA = 96 * 96  # on the page, in CSS pixels
 
@@ -46,7 +46,7 @@ def write_report(
         sheet=pictures.sheet(material),
         unusual=pictures.unusual(material),
         mean=pictures.data_url(pictures.mean_object(material)),
-        stages=[drawings.stage(features) for features in stages if len(features)],
+        stages=[drawings.stage(features, material.window) for features in stages if len(features)],
         first_features=[drawings.cells(feature) for feature in first_features],
         misses=pictures.misses(material, held_out, DEFAULT_THRESHOLD),
         negatives=pictures.strongest_negatives(model, material),

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from sparsecade.model import Model
+from sparsecade_trainer.data.locator import short_name
 from sparsecade_trainer.holdout import HeldOut, scan_backgrounds
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import cut_crop
@@ -24,9 +25,9 @@ class Tile(NamedTuple):
     detail: str = ""
 
 
-def data_url(grey: np.ndarray) -> str:
+def data_url(image: np.ndarray) -> str:
     """The image in a form that a page can hold."""
-    return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", grey)[1].tobytes()).decode()
+    return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", image)[1].tobytes()).decode()
 
 
 def mean_object(material: Material) -> np.ndarray:
@@ -85,4 +86,4 @@ def _middles(material: Material, indices: np.ndarray) -> np.ndarray:
 
 
 def _tile(material: Material, index: int, detail: str = "") -> Tile:
-    return Tile(data_url(material.crops[index]), "/".join(material.origins[index].path.parts[-2:]), detail)
+    return Tile(data_url(material.crops[index]), short_name(material.origins[index].path), detail)
