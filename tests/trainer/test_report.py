@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from labelled_sets import badge, badge_model, clutter, info_text, save, scene, write, write_scenes
+from sparsecade_trainer import holdout
 from sparsecade_trainer.holdout import judge
 from sparsecade_trainer.material import prepare
 from sparsecade_trainer.report import write_report
@@ -87,3 +88,12 @@ def test_a_few_photos_of_a_full_tray_still_hold_objects_out(tmp_path, photos):
     held = judge(badge_model(), prepare([tmp_path]))
     assert len(held.objects) == {1: 2, 3: 10}[photos]
     assert held.object_scores.min() > 0.5
+
+
+def test_a_model_that_fires_everywhere_is_judged_on_a_sample(material, monkeypatch):
+    whole = judge(badge_model(), material)
+    monkeypatch.setattr(holdout, "SAMPLE_PIXELS", 1)
+    monkeypatch.setattr(holdout, "_MOST_FALSE_IN_SAMPLE", -1)
+    sampled = judge(badge_model(), material)
+    assert (sampled.pictures, len(sampled.objects), sampled.object_scores.min() > 0.5) == (1, 4, True)
+    assert judge(badge_model(), material, like=whole).pictures == 3

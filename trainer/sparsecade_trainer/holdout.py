@@ -1,7 +1,6 @@
 """Judging a model on the pictures that training never saw, with the runtime's own detector."""
 
 import os
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -15,6 +14,8 @@ from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import in_window_shape
 from sparsecade_trainer.scoring import FALSE, Curve, Scene, match
 
+SAMPLE_PIXELS = 4_000_000
+_MOST_FALSE_IN_SAMPLE = 800
 _MARGIN = 0.25  # of a crop's size, on each side
 
 
@@ -26,7 +27,12 @@ class HeldOut:
     object_scores: np.ndarray
     false_scores: np.ndarray
     megapixels: float  # that false detections were counted on
-    pictures: int
+    backgrounds: np.ndarray  # indices of those pictures
+
+    @property
+    def pictures(self) -> int:
+        """How many pictures were scanned for false detections."""
+        return len(self.backgrounds)
 
     def rescaled(self, old_halfway: float, new_halfway: float) -> "HeldOut":
         """The scores that the model gives once its `halfway` is changed."""
@@ -50,10 +56,13 @@ class Scanned(NamedTuple):
     pixels: int
 
 
-def judge(model: Model, material: Material, jobs: int | None = None) -> HeldOut:
-    """Objects from photos are sought in their photo, and those given as crops in their padded crop."""
-    indices = np.flatnonzero(material.backgrounds.held_out).tolist()
-    scanned = dict(zip(indices, scan_backgrounds(model, material, indices, jobs), strict=True))
+def judge(model: Model, material: Material, jobs: int | None = None, like: HeldOut | None = None) -> HeldOut:
+    """Objects from photos are sought in their photo, and those given as crops in their padded crop.
+
+    With `like`, the backgrounds are those of that judgement, so that the false detections can be compared.
+    """
+    indices = np.flatnonzero(material.backgrounds.held_out) if like is None else like.backgrounds
+    scanned = scan_backgrounds(model, material, indices, jobs, whole=like is not None)
 
     detector = Detector(model, threshold=0)
     truth = np.array([[0.5, 0.5, 2, 2]]) * np.tile(material.window, 2)
@@ -71,12 +80,18 @@ def judge(model: Model, material: Material, jobs: int | None = None) -> HeldOut:
         object_scores=np.array([score(index) for index in objects.tolist()], float),
         false_scores=np.concatenate([np.empty(0), *(each.false_scores for each in scanned.values())]),
         megapixels=sum(each.pixels for each in scanned.values()) / 1e6,
-        pictures=len(scanned),
+        backgrounds=np.array(list(scanned), int),
     )
 
 
-def scan_backgrounds(model: Model, material: Material, indices: Sequence[int], jobs: int | None) -> list[Scanned]:
-    """Scan backgrounds at threshold 0. One that is no larger than the given crops is padded as they are."""
+def scan_backgrounds(
+    model: Model, material: Material, indices: np.ndarray, jobs: int | None, *, whole: bool = False
+) -> dict[int, Scanned]:
+    """Scan backgrounds at threshold 0. One that is no larger than the given crops is padded as they are.
+
+    A model that fires almost everywhere is slow to scan, and a sample says as much about it. So unless the `whole`
+    is asked for, such a model gets only the sample.
+    """
     detector = Detector(model, threshold=0)
     crop_sizes = [origin.box[:1:-1] for origin in material.origins if origin.background is None]
     crop_shape = np.median(crop_sizes, axis=0) * (1 + _MARGIN) if crop_sizes else np.zeros(2)
@@ -97,5 +112,10 @@ def scan_backgrounds(model: Model, material: Material, indices: Sequence[int], j
         false = outcome == FALSE
         return Scanned(box_scores, scene.found[false] - (across, down, 0, 0), scene.scores[false], grey.size)
 
+    order = np.random.default_rng(0).permutation(indices).tolist()
+    sample = order[: np.searchsorted(np.cumsum(material.backgrounds.pixels[order]), SAMPLE_PIXELS) + 1]
     with ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
-        return list(pool.map(scan, indices))
+        scanned = list(pool.map(scan, sample))
+        if whole or sum(len(each.false_scores) for each in scanned) <= _MOST_FALSE_IN_SAMPLE:
+            scanned += pool.map(scan, order[len(sample) :])
+    return dict(zip(order, scanned, strict=False))

@@ -61,6 +61,15 @@ class Locator:
             index[fold(path.stem)].append(path)
         return index
 
+    @cached_property
+    def _by_place(self) -> dict[tuple[str, ...], list[Path]]:
+        """Spares a search through all namesakes where each clip's frames are numbered alike."""
+        index = defaultdict(list)
+        for stem, paths in self._by_stem.items():
+            for path in paths if len(paths) > 1 else ():
+                index[*_place(path), stem].append(path)
+        return index
+
     def has(self, stem: str) -> bool:
         """Whether a file has this name, but for its extension."""
         return fold(stem) in self._by_stem
@@ -73,9 +82,17 @@ class Locator:
         for spelling in (name, unquote(name)):
             *folders, last = fold(spelling).split("/")
             stem = last.rpartition(".")[0] if is_image(last) or is_video(last) else last
-            if found := [path for path in self._by_stem.get(stem, ()) if folders or _same_split(path, listed_in)]:
+            twins = None if folders else self._by_place.get((*_place(listed_in), stem))
+            if found := [
+                path for path in twins or self._by_stem.get(stem, ()) if folders or _same_split(path, listed_in)
+            ]:
                 return _closest(found, folders, last, listed_in)
         raise InputError(f"no image {name[:200]!r} in {self._root} or its subfolders")
+
+
+def _place(path: Path) -> list[str]:
+    """A file's folders without `images` and `labels`, so that an image and its label file have the same."""
+    return [part for part in path.parts[:-1] if not is_set_folder(part)]
 
 
 def _same_split(a: Path, b: Path) -> bool:

@@ -63,10 +63,9 @@ def strongest_negatives(model: Model, material: Material) -> list[Tile]:
     shuffled = np.random.default_rng(0).permutation(len(backgrounds))
     searched = backgrounds.held_out.copy()
     searched[shuffled[np.cumsum(backgrounds.pixels[shuffled]) <= _SEARCHED_PIXELS]] = True
-    indices = np.flatnonzero(searched).tolist()
     found = [
         (score, index, tuple(box))
-        for index, scanned in zip(indices, scan_backgrounds(model, material, indices, None), strict=True)
+        for index, scanned in scan_backgrounds(model, material, np.flatnonzero(searched), None).items()
         for score, box in zip(scanned.false_scores[:3], scanned.false_boxes, strict=False)
     ]
     tiles = []
