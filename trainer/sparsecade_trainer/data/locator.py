@@ -82,9 +82,9 @@ class Locator:
         for spelling in (name, unquote(name)):
             *folders, last = fold(spelling).split("/")
             stem = last.rpartition(".")[0] if is_image(last) or is_video(last) else last
-            twins = None if folders else self._by_place.get((*_place(listed_in), stem))
+            twins = [] if folders else self._by_place.get((*_place(listed_in), stem), [])
             if found := [
-                path for path in twins or self._by_stem.get(stem, ()) if folders or _same_split(path, listed_in)
+                path for path in twins or self._by_stem.get(stem, []) if folders or _same_split(path, listed_in)
             ]:
                 return _closest(found, folders, last, listed_in)
         raise InputError(f"no image {name[:200]!r} in {self._root} or its subfolders")
