@@ -13,7 +13,7 @@ def read_limited(path: Path, megabytes: int) -> bytes:
     limit = megabytes * 1_000_000
     try:
         with path.open("rb") as file:
-            data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read(limit + 1)
+            data = b"" if (size := os.fstat(file.fileno()).st_size) > limit else file.read((size or limit) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if max(size, len(data)) > limit:

@@ -1,23 +1,47 @@
-"""Sixteen windows through a cascade's layers at once: a row of anchors, or the 4x4 windows of one cell.
+"""Windows through a cascade's layers, sixteen at a time.
 
-`pitch` tells the two apart, as it does for `load`.
+They wait in a queue by quads: four windows whose taps lie side by side. Each layer goes through the whole queue and
+packs what is left, so no branch depends on a window's fate.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparsecade.jit import inline
 from sparsecade.scan.grid import FLAT_VARIANCE, VARIANCE_FLOOR
-from sparsecade.scan.lanes import Lanes, at_least, clamp, load, look_up, spread, square_root, to_float, to_int
+from sparsecade.scan.lanes import (
+    QUAD,
+    Lanes,
+    at_least,
+    clamp,
+    load,
+    look_up,
+    only,
+    spread,
+    square_root,
+    store,
+    to_float,
+    to_int,
+)
 from sparsecade.scan.program import Program
+
+Quads = tuple[int, int, int, int] | None  # as `load` takes them
+
+
+class Queue(NamedTuple):
+    """For each quad its place in the integral image; for each window its normalising factor, and its score or NaN."""
+
+    places: np.ndarray
+    inverses: np.ndarray
+    scores: np.ndarray
 
 
 @inline
-def window_sum(integral: np.ndarray, at: int, pitch: int | None, corners: np.ndarray) -> Lanes:
+def window_sum(integral: np.ndarray, at: int, quads: Quads, corners: np.ndarray) -> Lanes:
     """The sum over each whole window."""
-    upper = load(integral, at + corners[0], pitch) - load(integral, at + corners[1], pitch)
-    return upper - load(integral, at + corners[2], pitch) + load(integral, at + corners[3], pitch)
+    upper = load(integral, at + corners[0], quads) - load(integral, at + corners[1], quads)
+    return upper - load(integral, at + corners[2], quads) + load(integral, at + corners[3], quads)
 
 
 @inline
@@ -31,30 +55,30 @@ def normalise(sums: Lanes, squares: Lanes, points: int, octave: int) -> tuple[La
 
 
 @inline
-def _two_cells(integral: np.ndarray, at: int, pitch: int | None, taps: np.ndarray) -> Lanes:
-    first = load(integral, at + taps[0], pitch) - load(integral, at + taps[3], pitch)
-    middle = load(integral, at + taps[1], pitch) - load(integral, at + taps[4], pitch)
-    last = load(integral, at + taps[2], pitch) - load(integral, at + taps[5], pitch)
+def _two_cells(integral: np.ndarray, quads: Quads, taps: np.ndarray) -> Lanes:
+    first = load(integral, taps[0], quads) - load(integral, taps[3], quads)
+    middle = load(integral, taps[1], quads) - load(integral, taps[4], quads)
+    last = load(integral, taps[2], quads) - load(integral, taps[5], quads)
     return first + last - (middle + middle)
 
 
 @inline
-def _three_cells(integral: np.ndarray, at: int, pitch: int | None, taps: np.ndarray) -> Lanes:
-    first = load(integral, at + taps[0], pitch) - load(integral, at + taps[4], pitch)
-    second = load(integral, at + taps[1], pitch) - load(integral, at + taps[5], pitch)
-    third = load(integral, at + taps[2], pitch) - load(integral, at + taps[6], pitch)
-    last = load(integral, at + taps[3], pitch) - load(integral, at + taps[7], pitch)
+def _three_cells(integral: np.ndarray, quads: Quads, taps: np.ndarray) -> Lanes:
+    first = load(integral, taps[0], quads) - load(integral, taps[4], quads)
+    second = load(integral, taps[1], quads) - load(integral, taps[5], quads)
+    third = load(integral, taps[2], quads) - load(integral, taps[6], quads)
+    last = load(integral, taps[3], quads) - load(integral, taps[7], quads)
     inner = third - second
     return first - last + inner + (inner + inner)
 
 
 @inline
-def _four_cells(integral: np.ndarray, at: int, pitch: int | None, taps: np.ndarray) -> Lanes:
-    corners = load(integral, at + taps[0], pitch) + load(integral, at + taps[2], pitch)
-    corners = corners + load(integral, at + taps[6], pitch) + load(integral, at + taps[8], pitch)
-    edges = load(integral, at + taps[1], pitch) + load(integral, at + taps[3], pitch)
-    edges = edges + load(integral, at + taps[5], pitch) + load(integral, at + taps[7], pitch)
-    centre = load(integral, at + taps[4], pitch)
+def _four_cells(integral: np.ndarray, quads: Quads, taps: np.ndarray) -> Lanes:
+    corners = load(integral, taps[0], quads) + load(integral, taps[2], quads)
+    corners = corners + load(integral, taps[6], quads) + load(integral, taps[8], quads)
+    edges = load(integral, taps[1], quads) + load(integral, taps[3], quads)
+    edges = edges + load(integral, taps[5], quads) + load(integral, taps[7], quads)
+    centre = load(integral, taps[4], quads)
     inner = centre + centre - edges
     return corners + inner + inner
 
@@ -67,31 +91,48 @@ def _term(value: Lanes, inverse: Lanes, feature: Any, layer: Any) -> Lanes:
 
 
 @inline
-def run_layers(
-    program: Program,
-    span: tuple[int, int],
-    integral: np.ndarray,
-    at: int,
-    pitch: int | None,
-    inverse: Lanes,
-    score: Lanes,
-    alive: int,
-) -> tuple[Lanes, int]:
-    """The scores after the layers in `span`, and the bits of the windows that passed them all."""
-    for index in range(np.uint32(span[0]), np.uint32(span[1])):
-        if alive == 0:
-            break
-        layer = program.layers[index]
-        total = spread(-layer.zero)
-        for i in range(np.uint32(layer.bounds[0]), np.uint32(layer.bounds[1])):
-            feature = program.features[i]
-            total = total + _term(_two_cells(integral, at, pitch, feature.taps), inverse, feature, layer)
-        for i in range(np.uint32(layer.bounds[1]), np.uint32(layer.bounds[2])):
-            feature = program.features[i]
-            total = total + _term(_three_cells(integral, at, pitch, feature.taps), inverse, feature, layer)
-        for i in range(np.uint32(layer.bounds[2]), np.uint32(layer.bounds[3])):
-            feature = program.features[i]
-            total = total + _term(_four_cells(integral, at, pitch, feature.taps), inverse, feature, layer)
-        score = score * spread(layer.carry) + to_float(total) * spread(layer.scale) + spread(layer.bias)
-        alive &= at_least(score, spread(layer.threshold))
-    return score, alive
+def _score(program: Program, layer: Any, integral: np.ndarray, quads: Quads, inverse: Lanes, score: Lanes) -> Lanes:
+    total = spread(-layer.zero)
+    for i in range(np.uint32(layer.bounds[0]), np.uint32(layer.bounds[1])):
+        feature = program.features[i]
+        total = total + _term(_two_cells(integral, quads, feature.taps), inverse, feature, layer)
+    for i in range(np.uint32(layer.bounds[1]), np.uint32(layer.bounds[2])):
+        feature = program.features[i]
+        total = total + _term(_three_cells(integral, quads, feature.taps), inverse, feature, layer)
+    for i in range(np.uint32(layer.bounds[2]), np.uint32(layer.bounds[3])):
+        feature = program.features[i]
+        total = total + _term(_four_cells(integral, quads, feature.taps), inverse, feature, layer)
+    return score * spread(layer.carry) + to_float(total) * spread(layer.scale) + spread(layer.bias)
+
+
+@inline
+def enqueue(queue: Queue, count: int, places: Quads, inverse: Lanes, score: Lanes, alive: int) -> int:
+    """Append the quads that have a window alive to the `count` there are. Return the new count."""
+    second = count + (alive & 0x000F != 0)
+    third = second + (alive & 0x00F0 != 0)
+    fourth = third + (alive & 0x0F00 != 0)
+    slots = (count, second, third, fourth)
+    for n in range(4):
+        queue.places[np.uint64(slots[n])] = places[n]
+    quads = (count * QUAD, second * QUAD, third * QUAD, fourth * QUAD)
+    store(queue.inverses, 0, quads, inverse)
+    store(queue.scores, 0, quads, only(score, alive))
+    return fourth + (alive & 0xF000 != 0)
+
+
+@inline
+def run_layers(program: Program, span: tuple[int, int], integral: np.ndarray, queue: Queue, count: int) -> int:
+    """Leave the quads in the queue that have a window which passes the layers in `span`, and return their number."""
+    for index in range(span[0], span[1]):
+        layer = program.layers[np.uint32(index)]
+        store(queue.scores, count * QUAD, None, spread(np.nan))
+        for spare in range(count, count + 3):
+            queue.places[np.uint64(spare)] = 0
+        waiting, count = count, 0
+        for first in range(0, waiting, 4):
+            at = queue.places[np.uint64(first) :]
+            places = (np.intp(at[0]), np.intp(at[1]), np.intp(at[2]), np.intp(at[3]))
+            inverse, score = load(queue.inverses, first * QUAD, None), load(queue.scores, first * QUAD, None)
+            score = _score(program, layer, integral, places, inverse, score)
+            count = enqueue(queue, count, places, inverse, score, at_least(score, spread(layer.threshold)))
+    return count

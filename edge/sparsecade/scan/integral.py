@@ -10,9 +10,10 @@ import numpy as np
 
 from sparsecade.jit import inline
 from sparsecade.scan.blocks import Blocks, octave_start
+from sparsecade.scan.cascade import Queue
 from sparsecade.scan.grid import CELL, STEPS
-from sparsecade.scan.lanes import LANES, Lanes, every_other, load, running_sum, spread, store, to_float, to_int
-from sparsecade.scan.program import CHUNK, TILE_ROWS, Program
+from sparsecade.scan.lanes import LANES, QUAD, Lanes, every_other, load, running_sum, spread, store, to_float, to_int
+from sparsecade.scan.program import CHUNK, TILE_COLUMNS, TILE_ROWS, Program
 
 
 class Tile(NamedTuple):
@@ -23,6 +24,8 @@ class Tile(NamedTuple):
     squares: np.ndarray  # of the blocks' means
     line: np.ndarray
     wanted: np.ndarray  # (STEPS, TILE_ROWS): a bit for each cell to scan
+    anchors: Queue
+    windows: Queue
 
 
 def _aligned(count: int) -> np.ndarray:
@@ -34,7 +37,12 @@ def new_tile(program: Program) -> Tile:
     """Memory for a tile. The spare rows are for unwanted lanes, which read past the end of theirs."""
     size = (TILE_ROWS * CELL + program.height + 2) * program.pitch
     wanted = np.zeros((STEPS, TILE_ROWS), np.int64)
-    return Tile(_aligned(size), _aligned(size), _aligned(size), _aligned(program.pitch), wanted)
+    cells = TILE_ROWS * TILE_COLUMNS
+    queues = [
+        Queue(_aligned(count // QUAD), _aligned(count).view(np.float32), _aligned(count).view(np.float32))
+        for count in (cells + LANES, cells * CELL * CELL + LANES)
+    ]
+    return Tile(_aligned(size), _aligned(size), _aligned(size), _aligned(program.pitch), wanted, *queues)
 
 
 @inline
@@ -67,8 +75,8 @@ def _advance(tile: Tile, x: int, above: int, here: int, per_pixel: Lanes, row: L
     means = to_float(values) * per_pixel
     row, row_squares = running_sum(values, row), running_sum(to_int(means * means), row_squares)
     sums = row + load(tile.sums, above + x, None)
-    store(tile.sums, here + x, sums)
-    store(tile.squares, here + x, row_squares + load(tile.squares, above + x, None))
+    store(tile.sums, here + x, None, sums)
+    store(tile.squares, here + x, None, row_squares + load(tile.squares, above + x, None))
     return sums, row, row_squares
 
 
@@ -94,7 +102,7 @@ def integrate(
             d, row, row_squares = _advance(tile, x + 3 * LANES, above, here, per_pixel, row, row_squares)
             a, b, c, d = phases(a, b, c, d)
             at, plane = here + (x >> 2), pitch >> 2
-            store(tile.split, at, a)
-            store(tile.split, at + plane, b)
-            store(tile.split, at + 2 * plane, c)
-            store(tile.split, at + 3 * plane, d)
+            store(tile.split, at, None, a)
+            store(tile.split, at + plane, None, b)
+            store(tile.split, at + 2 * plane, None, c)
+            store(tile.split, at + 3 * plane, None, d)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-LANES = 16
+LANES, QUAD = 16, 4
 Lanes = Any  # how kernels annotate a vector
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
@@ -85,38 +85,54 @@ def spread(_: Any, value: Any) -> Any:
     return (_FLOATS if real else _INTS)(value), emit
 
 
+def _addresses(context: Any, builder: Any, kinds: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    """Where the lanes lie, for the arguments `array, index, quads`."""
+    array, index, quads = arguments
+    if isinstance(kinds[2], types.NoneType):
+        return [_address(context, builder, kinds[0], array, index, LANES)]
+    starts = [builder.add(index, offset) for offset in cgutils.unpack_tuple(builder, quads)]
+    return [_address(context, builder, kinds[0], array, start, QUAD) for start in starts]
+
+
+def _quads_type(quads: Any) -> Any:
+    return quads if isinstance(quads, types.NoneType) else types.UniTuple(types.intp, LANES // QUAD)
+
+
 @intrinsic
-def load(_: Any, array: Any, index: Any, pitch: Any) -> Any:
-    """From an int32 array: 16 numbers in a row if `pitch` is None, else a 4x4 block whose rows are `pitch` apart."""
-    in_row = isinstance(pitch, types.NoneType)
+def load(_: Any, array: Any, index: Any, quads: Any) -> Any:
+    """From a 32-bit array: 16 numbers in a row if `quads` is None, else four at each of its four offsets."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, start, step = arguments
-        if in_row:
-            return builder.load(_address(context, builder, array, values, start, LANES), align=4)
-        starts = [builder.add(start, builder.mul(step, step.type(row))) for row in range(4)]
         return _join(
-            builder, [builder.load(_address(context, builder, array, values, at, 4), align=4) for at in starts]
+            builder, [builder.load(at, align=4) for at in _addresses(context, builder, signature.args, arguments)]
         )
 
-    return _INTS(array, types.intp, pitch if in_row else types.intp), emit
+    return (_FLOATS if array.dtype == types.float32 else _INTS)(array, types.intp, _quads_type(quads)), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, values: Any) -> Any:
-    """Write the lanes to 16 places in a row of an int32 array."""
+def store(_: Any, array: Any, index: Any, quads: Any, values: Any) -> Any:
+    """Write the lanes to the places that `load` reads, in order."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _address(context, builder, array, arguments[0], arguments[1], LANES), align=4)
+        places, lanes = _addresses(context, builder, signature.args, arguments[:3]), arguments[3]
+        count = LANES // len(places)
+        for n, at in enumerate(places):
+            builder.store(_pick(builder, lanes, lanes, range(n * count, (n + 1) * count)), at, align=4)
         return context.get_dummy_value()
 
-    return types.none(array, types.intp, _INTS), emit
+    return types.none(array, types.intp, _quads_type(quads), values), emit
 
 
 @intrinsic
-def lane(_: Any, values: Any, index: Any) -> Any:
-    """The number in one float lane."""
-    return types.float32(_FLOATS, types.intp), lambda context, builder, signature, args: builder.extract_element(*args)
+def only(_: Any, values: Any, bits: Any) -> Any:
+    """The floats whose bit is set, and NaN in the other lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.bitcast(builder.trunc(arguments[1], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(chosen, arguments[0], _FLOAT_VECTOR([float("nan")] * LANES))
+
+    return _FLOATS(_FLOATS, types.int64), emit
 
 
 @intrinsic

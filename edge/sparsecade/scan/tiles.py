@@ -1,4 +1,4 @@
-"""The walk over an image: tile by tile, a row of anchors through the coarse layers, then each surviving cell."""
+"""The walk over an image: tile by tile, the anchors through the coarse layers, then the surviving cells' windows."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from sparsecade.jit import inline, kernel
 from sparsecade.scan.blocks import Blocks
-from sparsecade.scan.cascade import normalise, run_layers, window_sum
+from sparsecade.scan.cascade import enqueue, normalise, run_layers, window_sum
 from sparsecade.scan.grid import ANCHOR, CELL, FIRST_CELL, STEPS
 from sparsecade.scan.integral import Tile, integrate, phases
-from sparsecade.scan.lanes import LANES, Lanes, lane, lowest_bit, spread, take_ticket
+from sparsecade.scan.lanes import LANES, QUAD, lowest_bit, spread, take_ticket
 from sparsecade.scan.program import TILE_COLUMNS, TILE_ROWS, Program
 
 ALL_LANES = (1 << LANES) - 1
@@ -42,59 +42,69 @@ def _record(hit: Any, program: Program, cascade: Any, place: _Place, x: int, y: 
 
 
 @inline
-def _judge_anchors(program: Program, cascade: Any, tile: Tile, octave: int, column: int, row: int, alive: int) -> tuple:
-    """The coarse layers on a row of 16 cells."""
-    if cascade.first == cascade.first_fine < cascade.stop:
-        return spread(0.0), alive
-    at = row * CELL * program.pitch + column
-    plain = (row * CELL + ANCHOR) * program.pitch + column * CELL + cascade.anchor
-    squares = phases(
-        window_sum(tile.squares, plain, None, cascade.corners),
-        window_sum(tile.squares, plain + LANES, None, cascade.corners),
-        window_sum(tile.squares, plain + 2 * LANES, None, cascade.corners),
-        window_sum(tile.squares, plain + 3 * LANES, None, cascade.corners),
-    )[0]
-    sums = window_sum(tile.split, at, None, cascade.split_corners)
-    inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
-    span = (cascade.first, cascade.first_fine)
-    return run_layers(program, span, tile.split, at, None, inverse, spread(0.0), alive & lively)
+def _queue_anchors(program: Program, cascade: Any, tile: Tile, octave: int, rows: int) -> int:
+    """Queue the anchors of the wanted cells, in rows of 16, and return the number of quads."""
+    count = 0
+    for row in range(rows):
+        wanted = tile.wanted[cascade.step, row]
+        while wanted:
+            column = lowest_bit(wanted)
+            alive = np.int64(np.uint64(wanted) >> np.uint64(column)) & ALL_LANES
+            wanted ^= alive << column
+            at = row * CELL * program.pitch + column
+            plain = (row * CELL + ANCHOR) * program.pitch + column * CELL + cascade.anchor
+            squares = phases(
+                window_sum(tile.squares, plain, None, cascade.corners),
+                window_sum(tile.squares, plain + LANES, None, cascade.corners),
+                window_sum(tile.squares, plain + 2 * LANES, None, cascade.corners),
+                window_sum(tile.squares, plain + 3 * LANES, None, cascade.corners),
+            )[0]
+            sums = window_sum(tile.split, at, None, cascade.split_corners)
+            inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
+            if not cascade.first == cascade.first_fine < cascade.stop:  # without coarse layers, every cell goes on
+                alive &= lively
+            places = (at, at + QUAD, at + 2 * QUAD, at + 3 * QUAD)
+            count = enqueue(tile.anchors, count, places, inverse, spread(0.0), alive)
+    return count
 
 
 @inline
-def _judge_cell(program: Program, cascade: Any, tile: Tile, octave: int, column: int, row: int, score: Lanes) -> tuple:
-    """The other layers on the 16 windows of a cell. Without any, the anchor stands for its cell."""
-    if cascade.first_fine == cascade.stop:
-        return score, 1 << (ANCHOR * CELL + cascade.anchor)
-    pitch = program.pitch
-    at = (row * pitch + column) * CELL
-    sums, squares = (
-        window_sum(tile.sums, at, pitch, cascade.corners),
-        window_sum(tile.squares, at, pitch, cascade.corners),
-    )
-    inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
-    return run_layers(program, (cascade.first_fine, cascade.stop), tile.sums, at, pitch, inverse, score, lively)
+def _queue_windows(program: Program, cascade: Any, tile: Tile, octave: int, anchors: int) -> int:
+    """Queue the 4x4 windows of each cell whose anchor passed, with its score. Without fine layers, only the anchor."""
+    count, pitch = 0, program.pitch
+    rows = (0, pitch, 2 * pitch, 3 * pitch)
+    for quad in range(anchors):
+        for i in range(QUAD):
+            score = tile.anchors.scores[quad * QUAD + i]
+            if score == score:
+                anchor = tile.anchors.places[quad] + i
+                at = anchor + anchor % pitch * (CELL - 1)
+                sums = window_sum(tile.sums, at, rows, cascade.corners)
+                squares = window_sum(tile.squares, at, rows, cascade.corners)
+                inverse, alive = normalise(sums, squares, cascade.width * cascade.height, octave)
+                if cascade.first_fine == cascade.stop:
+                    alive = 1 << (ANCHOR * CELL + cascade.anchor)
+                places = (at, at + rows[1], at + rows[2], at + rows[3])
+                count = enqueue(tile.windows, count, places, inverse, spread(score), alive)
+    return count
 
 
 @inline
-def _scan_row(program: Program, cascade: Any, tile: Tile, place: _Place, row: int, hits: np.ndarray, count: int) -> int:
-    wanted = tile.wanted[cascade.step, row]
-    while wanted:
-        start = lowest_bit(wanted)
-        alive = np.int64(np.uint64(wanted) >> np.uint64(start)) & ALL_LANES
-        wanted ^= alive << start
-        coarse, alive = _judge_anchors(program, cascade, tile, place.octave, start, row, alive)
-        while alive:
-            cell = lowest_bit(alive)
-            alive &= alive - 1
-            column = start + cell
-            scores, passed = _judge_cell(program, cascade, tile, place.octave, column, row, spread(lane(coarse, cell)))
-            while passed:
-                i = lowest_bit(passed)
-                passed &= passed - 1
-                if count < len(hits):
-                    x, y = column * CELL + i % CELL, row * CELL + i // CELL
-                    _record(hits[count], program, cascade, place, x, y, lane(scores, i))
-                count += 1
+def _scan_tile(
+    program: Program, cascade: Any, tile: Tile, place: _Place, rows: int, hits: np.ndarray, count: int
+) -> int:
+    """One cascade at one scale. Return the new count of hits."""
+    quads = _queue_anchors(program, cascade, tile, place.octave, rows)
+    quads = run_layers(program, (cascade.first, cascade.first_fine), tile.split, tile.anchors, quads)
+    quads = _queue_windows(program, cascade, tile, place.octave, quads)
+    quads = run_layers(program, (cascade.first_fine, cascade.stop), tile.sums, tile.windows, quads)
+    for window in range(quads * QUAD):
+        score = tile.windows.scores[window]
+        if score == score:
+            if count < len(hits):
+                y, x = divmod(tile.windows.places[window // QUAD] + window % QUAD, program.pitch)
+                _record(hits[count], program, cascade, place, x, y, score)
+            count += 1
     return count
 
 
@@ -142,7 +152,6 @@ def scan_tiles(
                     integrate(blocks, octave, left * CELL, top * CELL, across, down, program.pitch, tile)
                     place = _Place(octave, left, top, width)
                     for index in range(len(program.cascades)):
-                        for row in range(rows):
-                            count = _scan_row(program, program.cascades[index], tile, place, row, hits, count)
+                        count = _scan_tile(program, program.cascades[index], tile, place, rows, hits, count)
                 mine = take_ticket(tickets)
     return count

@@ -14,8 +14,9 @@ from sparsecade_trainer.material import Material
 from sparsecade_trainer.progress import bar
 from sparsecade_trainer.samples.windows import Windows
 
-NEAR_OBJECT = 0.2  # a window with this intersection over union with an object is no negative
+NEAR_OBJECT = 0.3  # a window with this intersection over union with an object is no negative
 PIXELS_FOR_A_NEGATIVE = 4000  # a picture gives no more than this allows, so that negatives come from many
+RELIT = 0.5  # the share of backgrounds that are scanned under other light
 LEAST_COST = 30_000  # the pixels that any picture counts for in the budget
 _SCAN_PIXELS = 500_000  # larger pictures are scanned in part
 _TASK_PIXELS, _TASKS = 2_000_000, 16
@@ -105,6 +106,9 @@ def _vary(grey: np.ndarray, boxes: np.ndarray, rng: np.random.Generator) -> tupl
     matrix = np.column_stack([linear, shift.round()])
     border = cv2.BORDER_REFLECT if angle else cv2.BORDER_REPLICATE
     varied = cv2.warpAffine(grey, matrix, size.tolist(), flags=cv2.INTER_LINEAR, borderMode=border)
+    if rng.random() < RELIT:  # as positives are, or faint windows would all look like objects
+        levels = np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.6, 0.6))
+        varied = cv2.LUT(varied, np.round(255 * levels * rng.uniform(0.2, 1)).astype(np.uint8))
     sides = boxes[:, 2:] * zoom
     return varied, np.column_stack([(boxes[:, :2] + boxes[:, 2:] / 2) * zooms + shift - sides / 2, sides])
 
