@@ -1,0 +1,1 @@
+"""Video. Frames go one way: source, motion, scan, tracks."""
