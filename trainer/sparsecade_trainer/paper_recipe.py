@@ -19,6 +19,7 @@ from sparsecade_trainer.selection.values import Integrals
 HIT_RATE = 0.995
 FALSE_RATE = 0.5
 FIRST_FEATURES = 3
+FEWEST_HELD = 50  # objects; fewer cannot show a hit rate, so the training objects must reach it too
 MOST_DICTIONARY = 64_000  # the whole dictionary of the paper's 19x19 window; a sample of a larger one
 PATIENCE = 3  # a layer that misses its target stops growing when this many more features...
 LEAST_GAIN = 0.01  # ...have not lowered its false rate by this much
@@ -167,12 +168,10 @@ class _Dealer:
         weights = np.round(svm.coef_[0] * scaling.gain, 5)
         bias = round(float(svm.intercept_[0] - weights @ scaling.centre), 5)
         scores = weights @ held_values + bias
-        objects = scores[self.held_positive]
-        if len(objects) * (1 - HIT_RATE) < 1:  # too few to show such a rate, so the training objects must show it too
-            lowest = min(objects.min(), _lowest_hit((weights @ values + bias)[self.positive]))
-        else:
-            lowest = _lowest_hit(objects)
-        threshold = round(min(float(lowest) - 1e-3, 0.0), 5)  # the gap is for rounding; 0 is the SVM's own boundary
+        lowest = _lowest_hit(scores[self.held_positive])
+        if self.held_positive.sum() < FEWEST_HELD:
+            lowest = min(lowest, _lowest_hit((weights @ values + bias)[self.positive]))
+        threshold = round(min(lowest - 1e-3, 0.0), 5)  # the gap is for rounding; 0 is the SVM's own boundary
         layer = LinearLayer(
             features=feature_list(self.features[members]), weights=weights.tolist(), bias=bias, threshold=threshold
         )
