@@ -9,7 +9,7 @@ from sparsecade.scan.grid import RATIOS, STEPS, lattice_windows, scales
 from sparsecade.scan.terms import layer_terms
 
 f32 = np.float32
-PAD = 4
+PAD = 8
 
 
 def integral(values):
@@ -54,7 +54,8 @@ def scan(model, grey, min_size=None, max_size=None):
         for view in model.views:
             coarse, fine = ([layer for layer in view.layers if layer.coarse == kind] for kind in (True, False))
             for mirrored in {False, view.mirrored}:
-                y, x = np.mgrid[-4 : rows - h + 2 : 4, -4 : columns - w + 2 : 4].reshape(2, -1)
+                across, down = (8 if side >= 24 else 4 for side in (w, h))
+                y, x = np.mgrid[-down : rows - h + down - 2 : 4, -across : columns - w + across - 2 : 4].reshape(2, -1)
                 score, anchor = np.zeros(len(x), f32), 1 if mirrored else 2
                 if coarse:
                     kept, score = run_layers(coarse, model.window, step, mirrored, *lattice, x + anchor, y + 2, score)
@@ -80,7 +81,8 @@ def detect(model, grey, **sizes):
         members, hits = hits[joins], hits[~joins]
         if len(members) >= model.min_hits:
             box = np.floor(np.average(members[:, :4], axis=0, weights=members[:, 5]) + 0.5)
-            groups.append([*np.clip(box[:2], 0, grey.shape[::-1] - box[2:]), *box[2:], members[:, 5].sum()])
+            low, high = np.maximum(box[:2], 0), np.minimum(box[:2] + box[2:], grey.shape[::-1])
+            groups.append([*low, *(high - low), members[:, 5].sum()])
     groups = np.array(sorted(groups, key=lambda row: -row[4])).reshape(-1, 5)
     area = groups[:, 2] * groups[:, 3]
     beaten = np.tril(intersection(groups, groups) > 0.5 * np.minimum.outer(area, area), -1).any(axis=1)

@@ -196,7 +196,8 @@ def _finish(
     """Calibrate the model, write it and its report, and tell the user how it did."""
     model = decode_model(model.encode(), out)  # what is written can be read
     say("Judging the model on the pictures that were held back")
-    before, held = base and judge(base, material, jobs), judge(model, material, jobs)
+    before = judge(base, material, jobs) if base else None
+    held = judge(model, material, jobs, like=before)
     if before and continued:
         halfway = matched_halfway(before, held, model.halfway)
     else:

@@ -14,7 +14,8 @@ STEPS = 4
 RATIOS = tuple(2 ** (step / STEPS) for step in range(STEPS))
 CELL = 4
 ANCHOR = 2  # the anchor's place in its cell, across and down; a mirrored cascade's is 1 across
-FIRST_CELL = -1  # windows may overhang the image, whose edge is repeated
+FIRST_CELL = -2  # windows overhang the image, whose edge is repeated, by up to two cells...
+LONG_SIDE = 24  # ...along a side of this many lattice units or more, and by one cell along a shorter side
 LARGEST_AREA = 2**23  # pixels in a window, so that its sum fits 31 bits
 FLAT_VARIANCE = 4.0  # a window with less is background
 VARIANCE_FLOOR = 16.0  # of the variance that normalises a window
@@ -55,8 +56,9 @@ def cell_ranges(
                 size, side = sizes[scale % STEPS, axis], (height if axis else width) // unit
                 start = regions[index, axis] / unit - size * (0.5 + reach)
                 end = start + regions[index, axis + 2] / unit + size * 2 * reach
-                low = max(int(np.ceil(min(max(start, -1e9), 1e9))) // CELL, FIRST_CELL)
-                high = int(np.floor(min(max(end, -1e9), side - size + 1))) // CELL + 1
+                overhang = 2 if size >= LONG_SIDE else 1
+                low = max(int(np.ceil(min(max(start, -1e9), 1e9))) // CELL, -overhang)
+                high = int(np.floor(min(max(end, -1e9), side - size + overhang * CELL - 3))) // CELL + 1
                 ranges[count, 1 + axis], ranges[count, 3 + axis] = low, high
                 wanted &= size <= side and low < high and regions[index, axis + 2] > 0
             ranges[count, 0] = scale

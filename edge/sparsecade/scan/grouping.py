@@ -47,12 +47,19 @@ def _shared(boxes: np.ndarray, i: int, j: int) -> float:
     return max(across, 0.0) * max(down, 0.0)
 
 
+@inline
+def _visible(start: float, length: float, side: int) -> tuple[float, float]:
+    """A start and length, each rounded, then cut to the image's side."""
+    start, length = np.floor(start + 0.5), np.floor(length + 0.5)
+    return max(start, 0.0), min(start + length, side) - max(start, 0.0)
+
+
 @kernel
 def group(hits: np.ndarray, order: np.ndarray, min_hits: int, width: int, height: int) -> np.ndarray:
     """Rows of x, y, width, height and evidence, for hits taken in `order`, best first.
 
     A hit that has joined no leader becomes one. A group's evidence is the sum of its margins, and its box their
-    weighted mean, rounded and moved inside the image. Of two rivals the weaker is dropped.
+    weighted mean, rounded and cut to the image. Of two rivals the weaker is dropped.
     """
     total = len(order)
     boxes, groups = np.empty((total, 5)), np.empty((total, 5))
@@ -79,10 +86,9 @@ def group(hits: np.ndarray, order: np.ndarray, min_hits: int, width: int, height
                     w, h = w + margin * boxes[j, 2], h + margin * boxes[j, 3]
                     members, evidence = members + 1, evidence + margin
         if members >= min_hits:
-            w, h = np.floor(w / evidence + 0.5), np.floor(h / evidence + 0.5)
-            groups[count, 0] = min(max(np.floor(x / evidence + 0.5), 0.0), width - w)
-            groups[count, 1] = min(max(np.floor(y / evidence + 0.5), 0.0), height - h)
-            groups[count, 2], groups[count, 3], groups[count, 4] = w, h, evidence
+            groups[count, 0], groups[count, 2] = _visible(x / evidence, w / evidence, width)
+            groups[count, 1], groups[count, 3] = _visible(y / evidence, h / evidence, height)
+            groups[count, 4] = evidence
             count += 1
 
     _file(groups[:count], heads, following)

@@ -11,7 +11,7 @@ import numpy as np
 from sparsecade.jit import inline
 from sparsecade.scan.blocks import Blocks, octave_start
 from sparsecade.scan.cascade import Queue
-from sparsecade.scan.grid import CELL, STEPS
+from sparsecade.scan.grid import CELL, FIRST_CELL, STEPS
 from sparsecade.scan.lanes import LANES, QUAD, Lanes, every_other, load, running_sum, spread, store, to_float, to_int
 from sparsecade.scan.program import CHUNK, TILE_COLUMNS, TILE_ROWS, Program
 
@@ -65,7 +65,7 @@ def _read_line(row: np.ndarray, left: int, line: np.ndarray) -> None:
         target[x] = source[x]
     for x in range(first):
         line[x] = row[0]
-    for x in range(stop, min(stop + CELL, len(line))):
+    for x in range(stop, min(stop - FIRST_CELL * CELL, len(line))):
         line[x] = row[len(row) - 1]
 
 

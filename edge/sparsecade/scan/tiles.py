@@ -13,6 +13,7 @@ from sparsecade.scan.lanes import LANES, QUAD, lowest_bit, spread, take_ticket
 from sparsecade.scan.program import TILE_COLUMNS, TILE_ROWS, Program
 
 ALL_LANES = (1 << LANES) - 1
+_BORDER = -FIRST_CELL * CELL
 LEAST_MARGIN = 2.0**-10
 GREATEST_MARGIN = 2.0**20
 
@@ -37,7 +38,7 @@ def _record(hit: Any, program: Program, cascade: Any, place: _Place, x: int, y: 
     hit.score, hit.scale, hit.pose = score, place.octave * STEPS + cascade.step, cascade.pose
     above = score - program.layers[cascade.stop - 1].threshold if cascade.stop > cascade.first else score
     hit.margin = min(above * cascade.weight + np.float32(LEAST_MARGIN), np.float32(GREATEST_MARGIN))
-    order = (hit.scale << 27) + (y + CELL) * (place.lattice_width + 2 * CELL) + x + CELL
+    order = (hit.scale << 27) + (y + _BORDER) * (place.lattice_width + 2 * _BORDER) + x + _BORDER
     hit.rank = ((0x7FFFFFFF - np.float32(hit.margin).view(np.int32)) << 33) + order
 
 

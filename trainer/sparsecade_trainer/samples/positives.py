@@ -27,7 +27,7 @@ class Variation:
     blurred: float = 0.3  # shares of the patches
     relit: float = 0.5
     noisy: float = 0.3
-    covered: float = 0.0
+    cut_off: float = 0.06
 
 
 class Pose(NamedTuple):
@@ -104,9 +104,8 @@ class Positives:
         looks["haze"] = (1 - looks["contrast"]) * rng.uniform(0, 128, count)
         looks["noise"] = sometimes(vary.noisy, rng.uniform(0, 8, count)) * looks["contrast"]
         looks["grain_start"] = rng.integers(0, _GRAIN, count)
-        size = sometimes(vary.covered, rng.uniform(0.2, 0.5, (count, 2))) * (width, height)
-        corner = rng.random((count, 2)) * (width, height) - size / 2
-        looks["cover"] = np.column_stack([corner, corner + size, rng.permutation(chosen)])
+        cut = sometimes(vary.cut_off, np.eye(4)[rng.integers(0, 4, count)] * rng.uniform(0.1, 0.33, (count, 1)))
+        looks["visible"] = (0, 0, width - 1, height - 1) + cut * (width, height, -width, -height)
         return looks
 
     def _to_crop(self, chosen: np.ndarray, place: np.ndarray, step: int, rng: np.random.Generator) -> np.ndarray:

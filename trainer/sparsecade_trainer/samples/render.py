@@ -9,7 +9,7 @@ from sparsecade.jit import inline, kernel
 # `to_crop` maps a patch's x and y, from its centre, to the crop's. `focus` is the weight of each neighbour in two
 # passes of a blur. `light` holds the change of brightness from the centre to the right and to the bottom edge.
 LOOK = np.dtype(
-    [("crop", "i8"), ("to_crop", "f4", (2, 3)), ("light", "f4", 2), ("grain_start", "i8"), ("cover", "i8", 5)]
+    [("crop", "i8"), ("to_crop", "f4", (2, 3)), ("light", "f4", 2), ("grain_start", "i8"), ("visible", "i8", 4)]
     + [(name, "f4") for name in ("focus", "curve", "contrast", "haze", "noise")]
 )
 
@@ -56,11 +56,12 @@ def _blur_rows(canvas: np.ndarray, weight: float) -> None:
 
 
 @inline
-def _cover(canvas: np.ndarray, cover: np.ndarray, crop: np.ndarray) -> None:
-    """Hide a rectangle behind a piece of another crop, upside down."""
-    for row in range(max(cover[1], 0), min(cover[3], canvas.shape[0])):
-        for column in range(max(cover[0], 0), min(cover[2], canvas.shape[1])):
-            canvas[row, column] = crop[crop.shape[0] - 1 - (row - cover[1]), column - cover[0]]
+def _cut_off(canvas: np.ndarray, visible: np.ndarray) -> None:
+    """Repeat the edge of the visible rectangle beyond it, as the scan does at the edge of an image."""
+    for row in range(canvas.shape[0]):
+        source = canvas[min(max(row, visible[1]), visible[3])]
+        for column in range(canvas.shape[1]):
+            canvas[row, column] = source[min(max(column, visible[0]), visible[2])]
 
 
 @inline
@@ -84,8 +85,8 @@ def render(crops: np.ndarray, looks: np.ndarray, grain: np.ndarray, patches: np.
     for i in range(len(looks)):
         look = looks[i]
         _warp(crops[look.crop], look.to_crop, canvas)
-        _cover(canvas, look.cover, crops[look.cover[4]])
         for _ in range(2 if look.focus > 0 else 0):
             _blur_rows(canvas, look.focus)
             _blur_rows(canvas.T, look.focus)
         _develop(canvas, look, grain, patches[i])
+        _cut_off(patches[i], look.visible)
