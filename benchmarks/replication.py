@@ -3,7 +3,6 @@
 python benchmarks/replication.py DATA_FOLDER
 """
 
-import argparse
 import functools
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
+from common import parser_for
 from face_patches import WINDOW, background_patches, face_patches
 from sparsecade.jit import kernel
 from sparsecade_trainer.selection.dictionary import dictionary
@@ -143,8 +143,7 @@ def heading(title: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
+    parser = parser_for(__doc__)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     run = Experiments(arguments.data, arguments.seed)

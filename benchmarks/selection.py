@@ -3,13 +3,12 @@
 python benchmarks/selection.py DATA_FOLDER
 """
 
-import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from common import parser_for
 from face_patches import WINDOW, background_patches, face_patches
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
@@ -33,9 +32,7 @@ def dense_landweber(matrix: np.ndarray, targets: np.ndarray, tau: float) -> np.n
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    data, rng = parser.parse_args().data, np.random.default_rng(0)
+    data, rng = parser_for(__doc__).parse_args().data, np.random.default_rng(0)
     patches = np.concatenate([face_patches(data, 2000, rng), background_patches(data, 2000, rng)])
     targets, features = np.repeat([1.0, -1.0], 2000), dictionary(WINDOW)
 
