@@ -33,7 +33,7 @@ class EyeFinder:
     @functools.cache
     def load(cls) -> Self:
         """The finder with the shipped cascade and regression."""
-        return cls(None, shipped_weights())
+        return cls(Detector.load("eyes", threshold=0), shipped_weights())
 
     def find(self, image: np.ndarray, box: Sequence[float]) -> tuple[Point, Point] | None:
         """Both eyes, image-left first; None if the box is under SMALLEST_FACE pixels wide or shows no pair of eyes."""

@@ -15,8 +15,7 @@ MEMORY = 20  # faces: older ones fade, so a track that passes to someone else lo
 PATIENCE = 10  # faces without a name, after which a track is unknown
 MOST_TRACKS = 1000
 _DOUBT = 0.12  # taken off the similarity of one face, and its n-th part off the mean of n
-_CREDIT = 0.03  # added to every mean, which scatters less than a single face does
-_HOLD = 0.12  # added for the name that a track has, so that a turn of the head does not lose it
+_HOLD = 0.14  # added for the name that a track has, so that a turn of the head does not lose it
 
 
 @dataclasses.dataclass
@@ -85,7 +84,7 @@ class TrackNamer:
         evidence.faces += 1
         count = min(evidence.faces, MEMORY)
         evidence.mean += (similarities - evidence.mean) / count
-        support = evidence.mean + _CREDIT - _DOUBT / count
+        support = evidence.mean - _DOUBT / count
         if evidence.name is not None and self.recogniser.decide(support).nearest == evidence.name:
             support += _HOLD
         evidence.name = self.recogniser.decide(support).name

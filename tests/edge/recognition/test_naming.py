@@ -94,9 +94,10 @@ def test_a_strangers_track_is_undetermined_and_then_unknown(recogniser):
     assert namer.state(1) == "unknown"
 
 
-def test_evidence_adds_up(people, recogniser):
+def test_a_modest_match_needs_several_faces(people, recogniser):
     scores = [recogniser.identify(face(0, shot), BOX).score for shot in range(10, 30)]
-    names, announced = show(TrackNamer(Recogniser(people, float(np.median(scores)))), 0, 20)
+    threshold = 1 - 2 * (1 - float(np.median(scores)))
+    names, announced = show(TrackNamer(Recogniser(people, threshold)), 0, 20)
     assert (names[0], names[-1], announced) == (None, "ann", ["ann"])
 
 

@@ -1,13 +1,17 @@
 """Rebuild the shipped eye models."""
 
+import tempfile
 from pathlib import Path
 
 import click
 import numpy as np
 
 from sparsecade.eyes.landmarks import WEIGHTS
+from sparsecade.files import write_atomically
 from sparsecade.model import SHIPPED
-from sparsecade_trainer.eyes.faces import read_chips, read_clutter
+from sparsecade_trainer import train
+from sparsecade_trainer.eyes.faces import CALTECH, FAIRFACE, read_chips, read_clutter
+from sparsecade_trainer.eyes.pairs import WINDOW, read_pairs
 from sparsecade_trainer.eyes.regression import fit_rounds, relabel
 
 
@@ -25,13 +29,18 @@ def main(part: str, data: Path, out: Path) -> None:
       python -m sparsecade_trainer.eyes landmarks data
     """
     out.mkdir(parents=True, exist_ok=True)
-    caltech, fairface = data / "faces/caltech-train", data / "faces/fairface-train"
+    caltech, fairface = data / CALTECH, data / FAIRFACE
     if part == "landmarks":
         clutter = read_clutter(data / "backgrounds", 4000, np.random.default_rng(0))
         exact = read_chips([caltech], 32)
         rough = relabel(*read_chips([fairface], 32), fit_rounds(*exact, clutter, copies=4))
         chips, points = (np.concatenate(parts) for parts in zip(exact, exact, rough, strict=True))
         np.save(out / WEIGHTS.name, fit_rounds(chips, points, clutter).astype(np.float16))
+    else:
+        with tempfile.TemporaryDirectory() as folder:  # takes the report and the checkpoint
+            pairs = read_pairs([caltech, fairface], 3000)
+            model = train(pairs, out=Path(folder, "eyes.json"), window=WINDOW, mirror=True, jobs=1)
+        write_atomically(out / "eyes.json", model.encode())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from sparsecade.eyes.chip import FACE, SIDE
 from sparsecade.eyes.landmarks import INPUTS, MEAN_SHAPE, OUTPUTS, SPANS, fit_box, observe, refine
 from sparsecade_trainer.eyes.degrade import degrade
 
-RIDGE = 1e-4  # for each sample
+RIDGE = 5e-5  # for each sample
 _NEAR = 0.1  # of a box: landmarks this near their labels are on the face
 
 
@@ -28,7 +28,7 @@ def fit_rounds(
     weights = np.zeros((len(SPANS), OUTPUTS, INPUTS), np.float32)
     inputs = np.empty((len(greys), INPUTS), np.float32)
     for span, matrix in zip(tqdm(SPANS, "landmark rounds", disable=None), weights, strict=True):
-        edges = np.array([observe(*sample, span, row) for *sample, row in zip(greys, current, inputs, strict=True)])
+        edges = np.array([observe(grey, current[n], span, inputs[n]) for n, grey in enumerate(greys)])
         moves = (truth - current[: len(truth)]) / edges[: len(truth), None]
         errors = np.abs(moves).mean(axis=1)
         importance = 1 / (1 + (errors / np.median(errors) / 2) ** 2)  # a lost face or a wrong label counts less

@@ -8,7 +8,7 @@ from sparsecade.recognition.lbp import BINS
 from sparsecade_trainer.recognition.dictionary import histogram_matrix
 
 DIMENSIONS = 384
-HALFWAY = 0.235
+HALFWAY = 0.25  # about 1% of strangers pass it, on the enrolment halves of ORL and NRC-IIT
 _SHRINKAGE = 0.2
 _BATCH = 1000  # people
 

@@ -73,12 +73,13 @@ def look_alikes(people: People, names: list[str]) -> list[tuple[str, str]]:
 
 
 def _files_by_name(folder: Path, problems: list[Problem]) -> dict[str, list[Path]]:
-    by_subfolder = defaultdict(list)
+    by_subfolder: dict[str, list[Path]] = defaultdict(list)
     for path in walk(folder):
         if path.parent != folder:
             by_subfolder[path.relative_to(folder).parts[0]].append(path)
         elif is_image(path) or is_video(path):
             problems.append(Problem(f"{path}: skipped: it is in nobody's subfolder", failed=False))
+    by_subfolder |= {path.name: [] for path in folder.glob("[!.]*") if path.is_dir() and not any(path.glob("*"))}
     files: dict[str, list[Path]] = defaultdict(list)
     spellings: dict[str, str] = {}
     for subfolder, paths in by_subfolder.items():
