@@ -1,0 +1,196 @@
+"""The config file's schema. docs/service.md describes each key."""
+
+import ipaddress
+import re
+import socket
+from collections.abc import Iterable
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta
+
+from sparsecade.service.names import device_id, slug
+from sparsecade.service.tables import Table
+from sparsecade.video.tracks import LIFETIME
+
+VERSION = 1
+MOST_CAMERAS = 32
+MOST_ZONES = 32
+OUTPUTS = ("mqtt", "webhook", "snapshots", "preview")
+
+
+def _text(pattern: str, expected: str) -> Meta:
+    return Meta(pattern=rf"\A(?:{pattern})\Z", extra={"expected": expected})
+
+
+_PRINTABLE = r"[^\x00-\x1f\x7f]"
+Text = Annotated[str, _text(rf"{_PRINTABLE}+", "text in quotes, on one line")]
+Id = Annotated[str, _text(r"[A-Za-z0-9_-]{1,64}", "1 to 64 letters, digits, `_` or `-`")]
+Host = Annotated[
+    str, _text(r"[\w.-]{1,253}|[0-9A-Fa-f]*(?::[0-9A-Fa-f.]*){2,7}", "a name or an address, without a scheme or port")
+]
+Prefix = Annotated[
+    str, _text(r"[\w.-]{1,64}(?:/[\w.-]{1,64}){0,7}", "words of letters, digits, `_`, `-` and `.`, joined by `/`")
+]
+Token = Annotated[str, _text(r"[!-~]{16,512}", "16 or more ASCII characters without spaces")]
+HeaderValue = Annotated[str, _text(r"[ -~]*", "ASCII text on one line")]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Pixels = Annotated[int, Meta(ge=1, le=16384)]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Polygon = Annotated[
+    tuple[tuple[Fraction, Fraction], ...],
+    Meta(
+        min_length=3,
+        max_length=256,
+        extra={"expected": "3 to 256 corners [x, y], in fractions of the frame from 0 to 1"},
+    ),
+]
+
+
+class Device(Table, frozen=True, kw_only=True):
+    name: Text = msgspec.field(default_factory=socket.gethostname)
+    id: Id | None = None
+
+    @property
+    def full_id(self) -> str:
+        return self.id or device_id(self.name)
+
+
+class Zone(Table, frozen=True, kw_only=True):
+    polygon: Polygon
+    ignore: bool = False
+
+
+class Camera(Table, frozen=True, kw_only=True):
+    source: Text
+    model: Text = "face"
+    min_size: Pixels | None = None
+    max_size: Pixels | None = None
+    threshold: Fraction | None = None
+    threads: Annotated[int, Meta(ge=1, le=64)] = 1
+    motion: bool = True
+    fps: Annotated[float, Meta(ge=1, le=240)] | None = None
+    width: Pixels | None = None
+    height: Pixels | None = None
+    rotation: Literal[0, 90, 180, 270] = 0
+    exposure: Literal["normal", "sport", "long"] | None = None
+    ev: Annotated[float, Meta(ge=-10, le=10)] | None = None
+    timeout: Annotated[float, Meta(ge=1, le=600)] = 5.0
+    lifetime: Seconds = LIFETIME
+    zones: dict[str, Zone] = msgspec.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _check_names("zones", self.zones, MOST_ZONES)
+
+
+class Mqtt(Table, frozen=True, kw_only=True):
+    host: Host
+    port: Port | None = None
+    username: Text | None = None
+    password: Text | None = None
+    tls: bool | None = None
+    ca_file: Text | None = None
+    cert_file: Text | None = None
+    key_file: Text | None = None
+    protocol: Literal["5", "3.1.1"] = "5"
+    topic_prefix: Prefix = "sparsecade"
+    discovery: bool = True
+    discovery_prefix: Prefix = "homeassistant"
+    max_delay: Seconds = 10.0
+
+    def __post_init__(self) -> None:
+        if self.password is not None and self.username is None:
+            raise ValueError("`password` needs a `username`")
+        if self.key_file and not self.cert_file:
+            raise ValueError("`key_file` needs a `cert_file`")
+        if self.tls is False and (self.ca_file or self.cert_file):
+            raise ValueError("`ca_file` and `cert_file` need `tls = true`")
+
+    @property
+    def secure(self) -> bool:
+        """Whether to use TLS: as set, or else whenever another key implies it."""
+        return bool(self.ca_file or self.cert_file or self.port == 8883) if self.tls is None else self.tls
+
+
+class Webhook(Table, frozen=True, kw_only=True):
+    url: Text
+    headers: dict[str, HeaderValue] = msgspec.field(default_factory=dict)
+    ca_file: Text | None = None
+    timeout: Seconds = 5.0
+    retries: Annotated[int, Meta(ge=0, le=10)] = 3
+    max_delay: Seconds = 10.0
+
+    def __post_init__(self) -> None:
+        try:
+            url = urlsplit(self.url)
+            sound = url.scheme in ("http", "https") and url.hostname and " " not in url.netloc and url.port != 0
+        except ValueError:  # its message may quote a password
+            sound = False
+        if not sound:
+            raise ValueError("`url` must look like http://HOST:PORT/PATH or https://HOST/PATH")
+        for name in self.headers:
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+                raise ValueError(f"`headers`: {name!r} cannot be the name of a header")
+
+
+class Snapshots(Table, frozen=True, kw_only=True):
+    folder: Text
+    megabytes: Annotated[float, Meta(gt=0, le=1e7)] = 200.0
+
+
+class Preview(Table, frozen=True, kw_only=True):
+    host: Host = "127.0.0.1"
+    port: Port = 8765
+    token: Token | None = None
+
+    def __post_init__(self) -> None:
+        if self.token is None and not is_loopback(self.host):
+            raise ValueError("a `host` beyond loopback needs a `token`. Make one with: openssl rand -hex 16")
+
+
+class Recognition(Table, frozen=True, kw_only=True):
+    people: Text
+    threshold: Fraction | None = None
+    print_names: bool = False
+
+
+class Config(Table, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+    device: Device = msgspec.field(default_factory=Device)
+    cameras: dict[str, Camera] = msgspec.field(default_factory=dict)
+    mqtt: Mqtt | None = None
+    webhook: Webhook | None = None
+    snapshots: Snapshots | None = None
+    preview: Preview | None = None
+    recognition: Recognition | None = None
+
+    def __post_init__(self) -> None:
+        _check_names("cameras", self.cameras, MOST_CAMERAS)
+
+    def summary(self) -> str:
+        """What is switched on, in one line that holds no secret."""
+        outputs = ["stdout", *(name for name in OUTPUTS if getattr(self, name))]
+        naming = " Recognition is on." if self.recognition else ""
+        return (
+            f"Device: {self.device.full_id}. Cameras: {', '.join(self.cameras)}. Outputs: {', '.join(outputs)}.{naming}"
+        )
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _check_names(table: str, names: Iterable[str], most: int) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not re.fullmatch(rf"{_PRINTABLE}{{1,64}}", name):
+            raise ValueError(f"`{table}`: a name has 1 to 64 characters, on one line; {name[:70]!r} has not")
+        if (other := seen.setdefault(slug(name).lower(), name)) != name:
+            raise ValueError(f"`{table}`: the names {other!r} and {name!r} are too alike")
+        if len(seen) > most:
+            raise ValueError(f"`{table}`: more than the limit of {most}")

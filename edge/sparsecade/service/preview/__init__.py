@@ -1,0 +1,1 @@
+"""The preview page, for aiming a camera and drawing its zones."""

@@ -1,0 +1,177 @@
+"""Faults of cameras, caches and clocks. Those of the outputs are tested with each output."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from datetime import datetime
+from pathlib import Path
+
+import cv2
+import pytest
+from numba.core.caching import UserProvidedCacheLocator
+
+import sparsecade
+from service_peers import Receiver, Stream, free_port, program, until
+
+RPICAM_VID = """#!{python}
+import os, pathlib, sys, time
+option = lambda name: int(sys.argv[sys.argv.index(name) + 1])
+folder = pathlib.Path(__file__).parent
+if "--list-cameras" in sys.argv:
+    sys.exit(print("0 : imx219 [3280x2464 10-bit RGGB]"))
+(folder / "pid").write_text(str(os.getpid()))
+if (folder / "unplugged").exists():
+    sys.exit("ERROR: *** no cameras available ***")
+grey = (folder / "grey").read_bytes()
+assert len(grey) == option("--width") * option("--height")
+frame = grey + b"\\x80" * (len(grey) // 2)
+while True:
+    sys.stdout.buffer.write(frame[:1000] if (folder / "torn").exists() else frame)
+    sys.stdout.flush()
+    time.sleep(1000 if (folder / "torn").exists() else 0.05)
+"""
+PI = '[cameras.door]\nsource = "pi"\nwidth = 384\nheight = 240\n'
+OUTAGE = ["enter", "leave", "camera_lost", "camera_back", "enter"]
+
+
+@pytest.fixture
+def rpicam(tmp_path, scene, monkeypatch):
+    """The folder of a stand-in for rpicam-vid, which files put there make fail."""
+    (tmp_path / "grey").write_bytes(cv2.cvtColor(scene(0.5), cv2.COLOR_BGR2GRAY).tobytes())
+    (tmp_path / "rpicam-vid").write_text(RPICAM_VID.format(python=sys.executable))
+    (tmp_path / "rpicam-vid").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return tmp_path
+
+
+def test_a_camera_that_is_absent_at_the_start(serve, scene, closing, caplog, capfd):
+    port = free_port()
+    running = serve(f'cameras.door.source = "http://me:hunter2@127.0.0.1:{port}/"')
+    running.wait_for("camera_lost")
+    until(lambda: running.health()["problems"])
+    said = f"{running.health()} {running.events()}"
+    closing(Stream(scene(0.5), port))
+    running.wait_for("enter")
+    assert running.kinds() == ["camera_lost", "camera_back", "enter"] and not running.health()["problems"]
+    assert caplog.text.count("lost") == 1 and "hunter2" not in said + caplog.text + capfd.readouterr().err
+
+
+@pytest.mark.parametrize("fault", ["stall", "end", "garbage"])
+def test_a_stream_that_fails_and_returns(serve, stream, fault, caplog, capfd):
+    running = serve(f'[cameras.door]\nsource = "{stream.url}"\ntimeout = 2')
+    running.wait_for("enter")
+    stream.fault = fault
+    assert running.wait_for("camera_lost")["reason"] in caplog.text
+    stream.fault = None
+    running.wait_for("enter", 2)
+    assert running.kinds()[:4] == OUTAGE[:4] and running.events("leave")[0]["reason"] == "camera_lost"
+    assert len({event["track"] for event in running.events("enter")}) == 2
+    assert len(caplog.messages) <= 6 and capfd.readouterr().err == ""
+
+
+def test_a_stream_that_changes_its_size(serve, stream, scene):
+    running = serve(f'cameras.door.source = "{stream.url}"')
+    running.wait_for("enter")
+    stream.show(scene(size=(512, 320)))
+    running.wait_for("leave")
+    stream.show(scene(0.8, size=(512, 320)))
+    x, _, width, _ = running.wait_for("enter", 2)["box"]
+    assert (x + width / 2) / running.health()["cameras"]["door"]["size"][0] == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_real_h264_stream_whose_server_is_killed(serve, scene, tmp_path):
+    cv2.imwrite(str(picture := tmp_path / "scene.png"), scene(0.5))
+    url = f"http://127.0.0.1:{free_port()}/"
+    options = "-c:v libx264 -preset ultrafast -tune zerolatency -pix_fmt yuv420p -g 10 -f mpegts -listen 1"
+    command = [program("ffmpeg"), "-nostdin", "-v", "quiet", "-re", "-loop", "1", "-i", picture, *options.split(), url]
+    running = serve(f'cameras.door.source = "{url}"')
+    for count in (1, 2):
+        with subprocess.Popen(command) as server:
+            try:
+                running.wait_for("enter", count)
+            finally:
+                server.kill()
+        assert running.wait_for("leave", count)["reason"] == "camera_lost"
+
+
+def test_a_camera_process_that_dies(serve, rpicam):
+    running = serve(PI)
+    running.wait_for("enter")
+    (rpicam / "unplugged").touch()
+    os.kill(int((rpicam / "pid").read_text()), signal.SIGKILL)
+    until(lambda: "no cameras available" in str(running.health()["problems"]))
+    (rpicam / "unplugged").unlink()
+    running.wait_for("enter", 2)
+    assert running.kinds() == OUTAGE
+
+
+def test_sigterm_in_the_middle_of_a_frame(spawn, rpicam):
+    running = spawn(PI)
+    running.wait_for("enter")
+    (rpicam / "torn").touch()
+    time.sleep(0.2)
+    running.close()
+    assert running.events("leave")[0]["reason"] == "shutdown"
+    assert not Path("/proc", (rpicam / "pid").read_text()).exists()
+
+
+def test_one_camera_fails_while_another_works(serve, stream, scene):
+    stream.show(scene())
+    running = serve(f'cameras.good.source = "{stream.url}"\ncameras.bad.source = "/dev/video987"')
+    assert running.wait_for("camera_lost")["camera"] == "bad"
+    stream.show(scene(0.5))
+    assert running.wait_for("enter")["camera"] == "good"
+    assert [camera["state"] for camera in running.health()["cameras"].values()] == ["up", "lost"]
+
+
+def test_a_jump_of_the_clock_changes_only_the_times(serve, stream, closing, monkeypatch):
+    receiver, wall_clock, started = closing(Receiver()), time.time, time.monotonic()
+    running = serve(f'cameras.door.source = "{stream.url}"\nwebhook.url = "{receiver.url}"')
+    enter = running.wait_for("enter")
+    for jump in (-1e8, 1e8):
+        monkeypatch.setattr(time, "time", lambda jump=jump: wall_clock() + jump)
+        goal = running.health()["cameras"]["door"]["frames"] + 5
+        until(lambda goal=goal: running.health()["cameras"]["door"]["frames"] > goal)
+    running.close()
+    [_, leave] = running.events()
+    assert (datetime.fromisoformat(leave["time"]) - datetime.fromisoformat(enter["time"])).days > 1000
+    assert 0 < leave["duration"] < time.monotonic() - started and len(receiver.requests) == 2
+
+
+@pytest.fixture
+def cache(tmp_path, serve, stream):
+    """A copy of the compiled kernels, so that a test compiles only the one that it harms."""
+    serve(f'cameras.door.source = "{stream.url}"').close()
+    if os.environ.get("NUMBA_CACHE_DIR"):
+        shutil.copytree(os.environ["NUMBA_CACHE_DIR"], tmp_path / "cache")
+    else:
+        for module in Path(sparsecade.__file__).parent.rglob("__init__.py"):
+            folder = tmp_path / "cache" / UserProvidedCacheLocator.get_suitable_cache_subpath(str(module))
+            folder.mkdir(parents=True)
+            for file in module.parent.glob("__pycache__/*.nb[ic]"):
+                shutil.copy(file, folder)
+    return tmp_path / "cache"
+
+
+def compiles_and_works(spawn, stream, cache):
+    running = spawn(f'cameras.door.source = "{stream.url}"', NUMBA_CACHE_DIR=str(cache))
+    running.wait_for("enter")
+    running.close()
+    return "Compiled the kernels" in running.log()
+
+
+def test_a_cache_file_cut_short_by_a_power_loss_is_replaced(cache, spawn, stream):
+    for file in cache.rglob("grouping.*.nb[ic]"):
+        os.truncate(file, file.stat().st_size // 2)
+    assert compiles_and_works(spawn, stream, cache)
+    assert not compiles_and_works(spawn, stream, cache)
+
+
+def test_a_cache_that_cannot_be_written(cache, spawn, stream):
+    for file in list(cache.rglob("grouping.*.nb[ic]")):
+        file.unlink()
+        file.mkdir()  # permissions do not stop root, but a folder in the file's place does
+    assert compiles_and_works(spawn, stream, cache)
