@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+VALUES = {"camera": int, "timeout": int, "width": int, "height": int, "framerate": float, "ev": float, "mode": str}
 LISTING = """Available cameras
 -----------------
 0 : imx219 [3280x2464 10-bit RGGB] (/base/i2c@88000/imx219@10)
@@ -53,7 +54,7 @@ def main(record, picture, frames, then):
     parser = argparse.ArgumentParser()
     for flag in ("--list-cameras", "--nopreview", "--flush"):
         parser.add_argument(flag, action="store_true")
-    for name, kind in dict(camera=int, timeout=int, width=int, height=int, framerate=float, ev=float, mode=str).items():
+    for name, kind in VALUES.items():
         parser.add_argument(f"--{name}", type=kind)
     parser.add_argument("--codec", choices=["yuv420"])
     parser.add_argument("--exposure", choices=["normal", "sport", "long"])

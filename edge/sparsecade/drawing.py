@@ -34,7 +34,8 @@ def draw(
     for zone in zones:
         corners, colour = zone.corners(width, height).astype(np.int32), IGNORED if zone.ignore else WATCHED
         cv2.polylines(canvas, [corners], True, colour, pen, cv2.LINE_AA)
-        _label(canvas, zone.name, *corners[corners.sum(axis=1).argmin()].tolist(), colour, pen)
+        x, y = corners[corners.sum(axis=1).argmin()].tolist()
+        _label(canvas, zone.name, x, y, colour, pen)
     for found in detections:
         x, y, box_width, box_height = found.box
         colour = FOUND if found.track is None else _TRACKS[found.track % len(_TRACKS)]

@@ -1,85 +1,153 @@
-"""Following objects from frame to frame. All times are seconds."""
+"""Following objects from frame to frame. All times are in seconds.
+
+A sighting is sure when its score reaches the threshold. Weaker ones only carry on a track that was just seen.
+"""
 
 import math
 from dataclasses import dataclass, field
 
 from sparsecade.detection import Box, Detection
 
-CONFIRM_HITS = 3
-CONFIRM_SECONDS = 0.15
 LIFETIME = 2.8  # of a confirmed track that is not seen
-TENTATIVE_LIFETIME = 0.2
-SMOOTHING_SECONDS = 0.3  # of the velocity
+WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
+RECENT = 0.25  # a track unseen for longer is hidden; if it is not confirmed, it ends
+
+CONFIRM_HITS = 3
+CONFIRM_CREDIT = 0.15  # seconds at a score of 1. A score near the threshold earns less, and a miss costs as much.
+_LEAST_RATE = 0.05
+_SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 0.1  # as far as credit goes
+
+SMOOTHING = 0.3  # the time over which velocity is averaged
+COAST = 1.0  # a hidden object is expected to go on for this long in all
+# How far a sighting may be from what is expected, as a start and a gain for each second unseen.
+REACH, REACH_GAIN, MOST_REACH = 0.6, 3.0, 3.0  # in box widths
+FIRST_REACH = 1.5  # before the velocity is known
+GROWTH, GROWTH_GAIN = 0.6, 0.3  # in the logarithm of the width
+WEAK_COST = 0.6  # the share of those limits that a weak sighting gets
+JOLT_FACTOR = 3.0
 
 
 @dataclass(eq=False, slots=True)
 class Track:
-    """One object, as it was last seen. `id` is 0 until it is confirmed."""
+    """One object, as it was last seen. `id` is 0 until it is confirmed, and `zones` names those that it is in."""
 
     box: Box
     score: float
-    seen: float
-    zones: tuple[str, ...] = ()
     id: int = 0
+    zones: tuple[str, ...] = ()
+    seen: float = field(default=0.0, repr=False)
+    sure: float = field(default=0.0, repr=False)  # the time of the last sure sighting
     velocity: tuple[float, float] = field(default=(0.0, 0.0), repr=False)  # pixels a second
-    hits: int = field(default=0, repr=False)  # sure sightings, less the frames without one
-    since: float = field(default=0.0, repr=False)  # when `hits` was last 0
+    age: float = field(default=0.0, repr=False)  # at the last sighting
+    hits: int = field(default=0, repr=False)
+    credit: float = field(default=0.0, repr=False)
 
     def expected(self, now: float) -> tuple[float, float, float, float]:
-        """The centre, the width, and how far off the centre may be."""
+        """Where its box should be."""
         x, y, width, height = self.box
-        gap = now - self.seen
-        ahead = min(gap, 1.0)
-        reach = width * min(0.6 + 2 * gap, 2.0)
-        return x + width / 2 + self.velocity[0] * ahead, y + height / 2 + self.velocity[1] * ahead, width, reach
+        ahead = min(now - self.seen, COAST)
+        return x + self.velocity[0] * ahead, y + self.velocity[1] * ahead, width, height
 
-    def see(self, found: Detection, now: float) -> None:
+    def steer(self, box: Box, now: float) -> None:
+        """Learn the velocity from a new sighting."""
         if (gap := now - self.seen) > 0:
-            (x, y, width, height), (u, v, new_width, new_height) = self.box, found.box
-            share = gap / (gap + SMOOTHING_SECONDS)
-            across, down = (u - x + (new_width - width) / 2) / gap, (v - y + (new_height - height) / 2) / gap
+            (x, y, width, height), (across, down) = self.box, self.velocity
+            self.age += gap
+            share = gap / min(gap + SMOOTHING, self.age)
             self.velocity = (
-                self.velocity[0] + share * (across - self.velocity[0]),
-                self.velocity[1] + share * (down - self.velocity[1]),
+                across + share * ((box[0] - x + (box[2] - width) / 2) / gap - across),
+                down + share * ((box[1] - y + (box[3] - height) / 2) / gap - down),
             )
-        self.box, self.score, self.seen = found.box, found.score, now
 
 
 class Tracker:
+    """`all` has every track, confirmed or not. `entered` and `left` have what the last update changed."""
+
     def __init__(self, threshold: float, lifetime: float = LIFETIME) -> None:
         self.all: list[Track] = []
         self.entered: list[Track] = []
         self.left: list[Track] = []
-        self._threshold, self._lifetime, self._last_id = threshold, lifetime, 0
+        self._threshold, self._lifetime = threshold, lifetime
+        self._last_id, self._before = 0, 0.0
 
-    def update(self, detections: list[Detection], now: float) -> list[Track]:
-        """The track of each detection."""
-        pairs = []
-        for track in self.all:
-            x, y, size, reach = track.expected(now)
-            for index, found in enumerate(detections):
-                u, v, width, height = found.box
-                cost = math.hypot(u + width / 2 - x, v + height / 2 - y) / reach + abs(math.log(width / size))
-                if cost < 1:
-                    pairs.append((cost + (now - track.seen) + (not track.id), index, track))
-        owners: dict[int, Track] = {}
-        for _, index, track in sorted(pairs, key=lambda pair: pair[0]):
-            if index not in owners and track not in owners.values():
-                owners[index] = track
-        self.entered = []
+    def update(self, detections: list[Detection], now: float, jolted: bool = False) -> list[Track]:
+        """The track of each detection. After a jolt of the camera, objects are looked for further away."""
+        self.entered, self.left = [], []
+        owners = self._match(detections, now, JOLT_FACTOR if jolted else 1.0) if detections else {}
         for index, found in enumerate(detections):
-            if index not in owners:
-                owners[index] = Track(found.box, found.score, now, since=now)
-                self.all.append(owners[index])
-            track = owners[index]
-            track.see(found, now)
-            track.hits += found.score >= self._threshold
-            if not track.id and track.hits >= CONFIRM_HITS and now - track.since >= CONFIRM_SECONDS:
-                self._last_id = track.id = self._last_id + 1
-                self.entered.append(track)
-        self.left = [track for track in self.all if track.id and now - track.seen > self._lifetime]
-        self.all = [t for t in self.all if now - t.seen <= (self._lifetime if t.id else TENTATIVE_LIFETIME)]
+            if (track := owners.get(index)) is None:
+                owners[index] = track = Track(found.box, found.score, seen=now)
+                self.all.append(track)
+            elif not jolted:
+                track.steer(found.box, now)
+            track.box, track.score, track.seen = found.box, found.score, now
+            if found.score >= self._threshold:
+                track.sure = now
+        alive = []
+        for track in self.all:
+            if not track.id:
+                self._weigh(track, now, track in owners.values())
+            if self._is_alive(track, now):
+                alive.append(track)
+            elif track.id:
+                self.left.append(track)
+        self.all, self._before = alive, now
         return [owners[index] for index in range(len(detections))]
 
+    def rescale(self, across: float, down: float) -> None:
+        """Move the tracks to a frame of another size."""
+        for track in self.all:
+            x, y, width, height = track.box
+            track.box = round(x * across), round(y * down), math.ceil(width * across), math.ceil(height * down)
+            track.velocity = track.velocity[0] * across, track.velocity[1] * down
+
     def finish(self) -> None:
+        """End every track."""
         self.entered, self.left, self.all = [], [track for track in self.all if track.id], []
+
+    def _match(self, detections: list[Detection], now: float, leeway: float) -> dict[int, Track]:
+        """The track of each detection that has one, by its index."""
+        pairs = []
+        for track in self.all:
+            x, y, size, tall = track.expected(now)
+            x, y, gap = x + size / 2, y + tall / 2, now - track.seen
+            reach = (
+                leeway * size * min((REACH if track.age or track.id else FIRST_REACH) + REACH_GAIN * gap, MOST_REACH)
+            )
+            growth = GROWTH + GROWTH_GAIN * min(gap, LIFETIME)
+            unseen = self._before - track.seen
+            for index, found in enumerate(detections):
+                u, v, width, height = found.box
+                if abs(across := u + width / 2 - x) < reach:
+                    distance = math.hypot(across, v + height / 2 - y)
+                    cost = math.hypot(distance / reach, math.log(width / size) / growth)
+                    sure = found.score >= self._threshold
+                    if cost < (1 if sure else WEAK_COST if unseen <= RECENT else 0):
+                        pairs.append((_rank(track, cost, unseen, sure), index, track))
+        owners: dict[int, Track] = {}
+        taken = set()
+        for _, index, track in sorted(pairs, key=lambda pair: pair[0]):
+            if index not in owners and track not in taken:
+                owners[index] = track
+                taken.add(track)
+        return owners
+
+    def _weigh(self, track: Track, now: float, seen: bool) -> None:
+        """Add a frame's evidence to a track that is not confirmed yet."""
+        rate = (track.score - self._threshold) / max(1 - self._threshold, 1e-9) if seen else -1.0
+        seconds = min(max(now - self._before, _SHORTEST_FRAME), _LONGEST_FRAME)
+        track.credit = max(track.credit + seconds * (rate + _LEAST_RATE * (rate >= 0)), 0.0)
+        track.hits = track.hits + (rate >= 0) if track.credit else 0
+        if track.hits >= CONFIRM_HITS and track.credit >= CONFIRM_CREDIT:
+            self._last_id = track.id = self._last_id + 1
+            self.entered.append(track)
+
+    def _is_alive(self, track: Track, now: float) -> bool:
+        if not track.id:
+            return now - track.seen <= RECENT
+        return now - track.seen < self._lifetime and now - track.sure < WEAK_LIFETIMES * self._lifetime
+
+
+def _rank(track: Track, cost: float, unseen: float, sure: bool) -> float:
+    """The lowest pairs first. Being hidden, being unconfirmed and being weak each count like some distance."""
+    return cost + 0.5 * min(unseen / RECENT, 1) + 0.6 * (not track.id) + 0.2 * (not sure)

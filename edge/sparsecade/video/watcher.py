@@ -1,5 +1,7 @@
 """One camera's detector: it scans what moved, and keeps what stands still."""
 
+import copy
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -7,39 +9,141 @@ import numpy as np
 from sparsecade.arrays import checked_pixels
 from sparsecade.detection import Detection
 from sparsecade.detector import Detector
+from sparsecade.errors import InputError
+from sparsecade.video.motion import SQUARE, Motion
+from sparsecade.video.regions import ANY_SIZE, Region, around, scan, sweep, with_resting, without_rivals
 from sparsecade.video.tracks import LIFETIME, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 
+SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
+SEARCH_SECONDS = 0.05  # between searches of what moved: every other frame at 30 a second
+FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but is followed
+FOLLOW_SECONDS = 0.1  # for which an object that was missed is still looked for in every frame
+RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
+
+
+class _Scene:
+    """What depends on the size of the frames."""
+
+    def __init__(self, shape: tuple[int, ...], detector: Detector, zones: tuple[Zone, ...]) -> None:
+        self.shape = shape
+        self.zones = ZoneMap(zones, shape[1], shape[0])
+        smallest = max(detector.min_size or 0, detector.model.window[0])
+        side = smallest * min(detector.model.window) // detector.model.window[0]
+        step = min(max(side // SQUARE, 4), 16)
+        self.motion = Motion(self.zones.mask(SQUARE * step), step)
+        self.everything = [*self.zones.bounds(), 0, ANY_SIZE]
+        self.sweep = sweep(self.zones.bounds(), smallest)
+
 
 class Watcher:
+    """Finds and follows objects in the frames of one fixed camera. Call it from one thread at a time.
+
+    Without `motion`, every frame is scanned whole. A track ends when its object has not been seen for `lifetime`
+    seconds. After each `update`, `entered`, `left` and `tracks` hold tracks, and `regions` what was scanned.
+    """
+
     def __init__(
         self, detector: Detector, *, zones: Iterable[Zone] = (), motion: bool = True, lifetime: float = LIFETIME
     ) -> None:
-        self.detector, self.zones = detector, tuple(zones)
-        self.regions: list[list[int]] = []
+        if not lifetime > 0:
+            raise InputError(f"lifetime must be positive, not {lifetime}")
+        self.detector, self.zones, self.motion = detector, tuple(zones), motion
+        self.regions: list[Region] = []
+        self._keen = copy.copy(detector)
+        self._keen.threshold = FOLLOW_SHARE * detector.threshold
         self._tracker = Tracker(detector.threshold, lifetime)
+        self._scene: _Scene | None = None
+        self._stamp = math.inf
+        self._now = self._searched = self._swept = self._rechecked = 0.0
 
     @property
     def tracks(self) -> list[Track]:
+        """The confirmed tracks that have not ended, hidden ones included."""
         return [track for track in self._tracker.all if track.id]
 
     @property
     def entered(self) -> list[Track]:
+        """The tracks that the last frame confirmed."""
         return self._tracker.entered
 
     @property
     def left(self) -> list[Track]:
+        """The confirmed tracks that ended with the last frame."""
         return self._tracker.left
 
     def update(self, frame: np.ndarray, seconds: float) -> list[Detection]:
+        """The objects in a grey or BGR frame, surest first. Their `track` is None until it is confirmed."""
         frame = checked_pixels(frame)
-        zones = ZoneMap(self.zones, frame.shape[1], frame.shape[0])
-        found = [each for each in self.detector.detect(frame) if zones.names(each.box) is not None]
-        tracks = self._tracker.update(found, seconds)
-        for track in tracks:
-            track.zones = zones.names(track.box) or ()
-        return [Detection(track.box, track.score, track.id or None) for track in tracks]
+        if frame.size == 0 or not math.isfinite(seconds):
+            raise InputError("a frame needs pixels, and a finite time in seconds")
+        before = self._now
+        self._now += max(seconds - self._stamp, 0.0)  # a clock that is set back does not take time with it
+        self._stamp = seconds
+
+        scene = self._scene
+        if scene is None or scene.shape != frame.shape:
+            scene, jolted = self._start_scene(frame), True
+        else:
+            jolted = self.motion and scene.motion.update(frame)
+        found = self._scan_all(scene, frame) if jolted or not self.motion else self._scan_due(scene, frame, before)
+        if self.zones:
+            found = [each for each in found if scene.zones.names(each.box) is not None]
+        tracks = self._tracker.update(found, self._now, jolted)
+        for track in tracks if self.zones else ():
+            track.zones = scene.zones.names(track.box) or ()
+        least = self.detector.threshold
+        return [Detection(track.box, track.score, track.id or None) for track in tracks if track.score >= least]
 
     def finish(self) -> list[Track]:
+        """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
         self._tracker.finish()
+        self._scene, self.regions = None, []
         return self.left
+
+    def _start_scene(self, frame: np.ndarray) -> _Scene:
+        if self._scene:
+            self._tracker.rescale(frame.shape[1] / self._scene.shape[1], frame.shape[0] / self._scene.shape[0])
+        self._scene = _Scene(frame.shape, self.detector, self.zones)
+        if self.motion:
+            self._scene.motion.update(frame)
+        self._swept = self._now
+        return self._scene
+
+    def _scan_all(self, scene: _Scene, frame: np.ndarray) -> list[Detection]:
+        self.regions = [scene.everything]
+        return scan(self._keen, frame, self.regions) if scene.zones.confined else self._keen.detect(frame)
+
+    def _scan_due(self, scene: _Scene, frame: np.ndarray, before: float) -> list[Detection]:
+        """Scan known objects, what has moved, and the sweep's next part, each when it is due."""
+        now, least = self._now, self.detector.threshold
+        self.regions, resting, sure = self._follow(scene, before)
+        if now - self._swept >= (interval := SWEEP_SECONDS / len(scene.sweep)):
+            self._swept = max(self._swept + interval, now - interval)
+            scene.sweep.append(scene.sweep.pop(0))
+            self.regions.append(scene.sweep[-1])
+        if searching := not 0 < now - self._searched < SEARCH_SECONDS:
+            self._searched = now
+            self.regions += scene.motion.take_regions()
+        found = scan(self._keen, frame, self.regions)
+        if not searching and sure > sum(each.score >= least for each in found):  # one has jumped, or gone
+            self._searched, moved = now, scene.motion.take_regions()
+            found = without_rivals(found, scan(self._keen, frame, moved))
+            self.regions += moved
+        return with_resting(found, resting) if resting else found
+
+    def _follow(self, scene: _Scene, before: float) -> tuple[list[Region], list[Detection], int]:
+        """The regions of known objects; the still ones that need no scan now; how many sure ones should be found."""
+        now, regions, resting, count = self._now, [], [], 0
+        if recheck := now - self._rechecked >= RECHECK_SECONDS:
+            self._rechecked = now
+        for track in self._tracker.all:
+            visible, sure = track.seen == before, track.score >= self.detector.threshold
+            if visible and not recheck and (track.id or not sure) and scene.motion.is_still(track.box):
+                resting.append(Detection(track.box, track.score))
+            elif before - track.seen <= FOLLOW_SECONDS:
+                regions.append(around(track.expected(now)))
+                count += visible and sure
+            elif recheck:
+                regions.append(around(track.box))
+        return regions, resting, count

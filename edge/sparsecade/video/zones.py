@@ -43,6 +43,7 @@ class ZoneMap:
         self._size = width, height
         self._watched = [(zone.name, zone.corners(width, height)) for zone in zones if not zone.ignore]
         self._ignored = [zone.corners(width, height) for zone in zones if zone.ignore]
+        self.confined = bool(self._watched)
 
     def names(self, box: Box) -> tuple[str, ...] | None:
         """The watched zones that the box is in, or None if it is to be ignored."""

@@ -14,6 +14,7 @@ from sparsecade.video.sources.opencv import open_capture, stated
 
 USUAL_FPS = 25.0
 _RETRIES = 300  # OpenCV answers a damaged frame as it does the end
+_TEXT = cv2.VideoWriter.fourcc(*"ansi")  # FFmpeg renders a text file as a film
 _SEGMENT = b"\x18\x53\x80\x67\x01"  # Matroska's outer element, and the mark of a 7-byte length
 
 
@@ -31,7 +32,7 @@ class VideoFile(Source):
         except OSError as error:
             raise self._failure(str(error.strerror)) from None
         self._capture = capture = open_capture(str(path), cv2.CAP_FFMPEG)
-        if not capture.isOpened():
+        if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT:
             raise self._failure("the file is cut short" if self._cut_short else "not a video that can be read")
         if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MOST_PIXELS:
             raise self._failure(f"its frames are past the limit of {MOST_PIXELS:,} pixels")

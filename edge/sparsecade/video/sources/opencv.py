@@ -12,7 +12,7 @@ def silence() -> None:
     """Turn off the logs of OpenCV and of its FFmpeg, for the whole process."""
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
     os.environ.pop("OPENCV_FFMPEG_DEBUG", None)
-    (cv2.utils.logging if hasattr(cv2.utils, "logging") else cv2).setLogLevel(0)  # type: ignore[union-attr]
+    (cv2.utils.logging if hasattr(cv2.utils, "logging") else cv2).setLogLevel(0)
 
 
 def check_name(name: str) -> None:

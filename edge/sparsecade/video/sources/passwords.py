@@ -15,4 +15,4 @@ def public_name(spec: str) -> str:
     login, _, address = spec[len(scheme) :].rpartition("@")
     if "=" in login:  # the `@` may be part of a password in the query
         return f"{scheme}***"
-    return scheme + re.sub(r"(?s)([?=;#]).*", r"\1***", address)
+    return (scheme or "***@" * bool(login)) + re.sub(r"(?s)([?=;#]).*", r"\1***", address)

@@ -1,0 +1,161 @@
+"""The loop over sources that `detect` and `identify` share."""
+
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsecade.cli.options import Command
+from sparsecade.cli.printing import Printer, TextPrinter
+from sparsecade.detection import Detection
+from sparsecade.detector import Detector
+from sparsecade.drawing import draw
+from sparsecade.drawn_files import DrawnFiles, VideoWriter, write_picture
+from sparsecade.errors import InputError
+from sparsecade.images import read_image
+from sparsecade.inputs import Input, expand
+from sparsecade.model import load_model
+from sparsecade.parallel import ahead, cores
+from sparsecade.search import Search
+from sparsecade.video.sources import EndOfSource, open_source
+from sparsecade.video.sources.base import EXPOSURES
+
+MOST_PHOTOS_AT_ONCE = 8
+INTERRUPTED = 130
+
+_OPTIONS: list[Callable] = [
+    click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
+    click.option(
+        "--draw",
+        "folder",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Write each picture or video with its boxes to this folder.",
+    ),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each image or frame."),
+    click.option("--width", type=click.IntRange(1, 16384), metavar="PX", help="Frame width to ask of a camera."),
+    click.option("--height", type=click.IntRange(1, 16384), metavar="PX", help="Frame height to ask of a camera."),
+    click.option("--fps", type=click.FloatRange(0.1, 1000), metavar="N", help="Frame rate to ask of a camera."),
+    click.option("--rotation", type=click.Choice([0, 90, 180, 270]), default=0, help="Turn video frames clockwise."),
+    click.option("--exposure", type=click.Choice(EXPOSURES), help="Pi camera: sport keeps moving objects sharp."),
+    click.option("--ev", type=click.FloatRange(-10, 10), metavar="STOPS", help="Pi camera: brighten or darken."),
+]
+
+
+def source_options(command: Command) -> Command:
+    """Add SOURCE..., --draw, --json and the camera's options: all that `process` takes after the search."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def load_detector(model: str, **settings: Any) -> Detector:
+    """The detector for the values of `detector_options`. Settings that it refuses are a wrong call."""
+    loaded = load_model(model)
+    try:
+        return Detector(loaded, **settings)
+    except InputError as error:
+        raise click.UsageError(str(error).replace("max_size", "--max-size")) from error
+
+
+def process(search: Search, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:
+    """Search every source and print what is found. One that fails is named, and makes the exit status 1."""
+    printer = (Printer if as_json else TextPrinter)(search.fields)
+    try:
+        for is_image, jobs in itertools.groupby(_plan(sources, folder, printer), lambda job: job[0].is_image):
+            if is_image:
+                _photos(search, list(jobs), printer)
+                continue
+            for source, target in jobs:
+                try:
+                    _video(search, source, target, printer, camera)
+                except InputError as error:
+                    printer.error(str(error))
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+    except BrokenPipeError:  # the reader has what it wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+    finally:
+        printer.end_progress()
+    sys.exit(int(printer.failed))
+
+
+def _plan(specs: Sequence[str], folder: Path | None, printer: Printer) -> Iterator[tuple[Input, Path | None]]:
+    """Each input, and the file for its drawing."""
+    inputs = []
+    for each in expand(specs):
+        if isinstance(each, InputError):
+            printer.error(str(each))
+        else:
+            inputs.append(each)
+    files = DrawnFiles(folder, inputs) if folder else None
+    if files and inputs and not (inputs := [each for each in inputs if not files.is_earlier_drawing(each)]):
+        printer.error(f"{folder}: it holds earlier drawings only; draw to another folder")
+    for each in inputs:
+        yield each, files.claim(each) if files else None
+
+
+def _photos(search: Search, jobs: list[tuple[Input, Path | None]], printer: Printer) -> None:
+    def look(job: tuple[Input, Path | None]) -> list[Detection] | InputError:
+        source, target = job
+        try:
+            image = read_image(source.spec)
+        except InputError as error:
+            return error
+        try:
+            detections = search.in_photo(image)
+        except InputError as error:
+            return InputError(f"{source.name}: {error}")
+        if target:
+            write_picture(target, draw(read_image(source.spec, colour=True), detections))
+        return detections
+
+    printer.start_progress(len(jobs), "images")
+    with contextlib.closing(ahead(look, jobs, _photos_at_once())) as results:
+        for (source, _), result in zip(jobs, results, strict=True):
+            if isinstance(result, InputError):
+                printer.error(str(result))
+            else:
+                printer.photo(source.name, result)
+            printer.advance()
+
+
+def _photos_at_once() -> int:
+    """One for each core, unless the user has set --threads."""
+    context = click.get_current_context()
+    if context.get_parameter_source("threads") is click.core.ParameterSource.COMMANDLINE:
+        return context.params["threads"]
+    return min(cores(), MOST_PHOTOS_AT_ONCE)
+
+
+def _video(search: Search, video: Input, target: Path | None, printer: Printer, camera: dict[str, Any]) -> None:
+    with contextlib.ExitStack() as stack:
+        source = stack.enter_context(open_source(video.spec, **camera))
+        watcher, count = search.new_watcher(), 0
+        writer = target and stack.enter_context(contextlib.closing(VideoWriter(target, source)))
+        frames: Iterator = iter(source)
+        if not source.live:  # decode beside the scan
+            frames = stack.enter_context(contextlib.closing(ahead(source.read, itertools.repeat(None), 1)))
+        printer.start_progress(source.length, "frames")
+        try:
+            for frame in frames:
+                detections = search.in_frame(watcher, frame.image, frame.seconds)
+                printer.frame(source.name, frame, detections, watcher.left)
+                if writer:
+                    writer.write(draw(frame.image, detections, watcher.regions if watcher.motion else ()))
+                count += 1
+                printer.advance()
+        except EndOfSource:
+            pass
+        except KeyboardInterrupt:
+            if source.live:  # for a camera it is the normal end
+                sys.exit(int(printer.failed))
+            raise
+        finally:
+            printer.end_progress()
+            printer.video_end(source.name, count, source.dropped)

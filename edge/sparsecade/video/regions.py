@@ -1,0 +1,97 @@
+"""Regions to scan, and scanning them so that each object gets the answer of a full scan.
+
+A region is x, y, width and height, in which the windows' centres lie, then their smallest and largest width.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsecade.detection import Box, Detection
+from sparsecade.detector import Detector
+from sparsecade.scan.grouping import NESTED_SHARE
+
+Region = list[int]
+
+ANY_SIZE = 2**20
+# The windows that find an object lie within this share of its size from its centre, and within this factor of its size.
+NEEDED_SHIFT, NEEDED_FACTOR = 0.1, 1.35
+# What is scanned for a known object leaves room for it to move and grow.
+ROOMY_SHIFT, ROOMY_FACTOR = 0.25, 1.55
+_PASSES = 3
+_STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
+
+
+def around(box: Sequence[float], slack: float = 0.0) -> Region:
+    """The windows that may find an object at the box, or up to `slack` pixels from it."""
+    x, y, width, height = box
+    across, down = ROOMY_SHIFT * width + slack, ROOMY_SHIFT * height + slack
+    left, top = int(x + width / 2 - across), int(y + height / 2 - down)
+    return [left, top, int(2 * across) + 2, int(2 * down) + 2, int(width / ROOMY_FACTOR), int(width * ROOMY_FACTOR)]
+
+
+def sweep(bounds: Box, smallest: int) -> list[Region]:
+    """Regions of like cost that together hold every window."""
+    x, y, width, height = bounds
+    parts = []
+    for strips, sizes in ((_STRIPS, (0, _LARGE * smallest - 1)), (2, (_LARGE * smallest, ANY_SIZE))):
+        tall = -(-height // strips)
+        parts += [[x, y + strip * tall, width, tall, *sizes] for strip in range(strips)]
+    return parts
+
+
+def scan(detector: Detector, image: np.ndarray, regions: list[Region]) -> list[Detection]:
+    """The objects in the regions, surest first.
+
+    An edge that cuts through an object's windows would weaken and shift it. Such an object is scanned for again,
+    and `regions` gains the region around it.
+    """
+    whole: list[Detection] = []
+    asked = regions
+    for remaining in reversed(range(_PASSES if regions else 0)):
+        found = detector.detect(image, np.array(asked), 0.0)
+        cut = [each for each in found if remaining and not _is_covered(each.box, asked)]
+        fresh = [each for each in found if each not in cut] if cut else found
+        whole = without_rivals(whole, fresh) if whole else fresh
+        if not cut:
+            break
+        asked = [around(each.box, 0.1 * each.box[2]) for each in cut]
+        regions += asked
+    return whole
+
+
+def _is_covered(box: Box, regions: list[Region]) -> bool:
+    x, y, width, height = box
+    left, right = x + (0.5 - NEEDED_SHIFT) * width, x + (0.5 + NEEDED_SHIFT) * width
+    top, bottom = y + (0.5 - NEEDED_SHIFT) * height, y + (0.5 + NEEDED_SHIFT) * height
+    small, large = width / NEEDED_FACTOR, width * NEEDED_FACTOR
+    for u, v, across, down, smallest, largest in regions:
+        if (
+            u <= left
+            and right <= u + across
+            and v <= top
+            and bottom <= v + down
+            and smallest <= small < large <= largest
+        ):
+            return True
+    return False
+
+
+def without_rivals(earlier: list[Detection], later: list[Detection]) -> list[Detection]:
+    """Both lists in one. Of two that a single scan would not have kept side by side, the weaker goes."""
+    for found in later:
+        rivals = [other for other in earlier if _are_rivals(found.box, other.box)]
+        if all(found.score > rival.score for rival in rivals):
+            earlier = [*(other for other in earlier if other not in rivals), found]
+    return sorted(earlier, key=lambda found: -found.score)
+
+
+def with_resting(found: list[Detection], resting: list[Detection]) -> list[Detection]:
+    """What a scan found, and the earlier detections that it did not find anew."""
+    kept = [old for old in resting if not any(_are_rivals(old.box, new.box) for new in found)] if found else resting
+    return sorted(found + kept, key=lambda each: -each.score)
+
+
+def _are_rivals(a: Box, b: Box) -> bool:
+    across, down = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
+    return across > 0 and across * down > NESTED_SHARE * min(a[2] * a[3], b[2] * b[3])
