@@ -12,7 +12,7 @@ from sparsecade.video.regions import Region
 
 SQUARE = 3  # samples across and down
 LEAST_CHANGES = 2  # in a square that moves
-LEAST_STEP = 8  # grey levels by which a sample must change
+LEAST_STEP = 12  # grey levels by which a sample must change
 NOISE_FACTOR = 6  # times the median difference: four deviations of Gaussian noise
 MOST_NOISE = 8  # grey levels of median difference that are put down to noise
 GLOBAL_SHARE = 0.6  # of the watched squares: more is a change of light, or a shaken camera
