@@ -64,18 +64,23 @@ class TrackNamer:
         means = dict(zip(self.recogniser.names, evidence.mean, strict=True))
         return np.array([means.get(name, 0.0) for name in recogniser.names])
 
-    def _named(self, frame: np.ndarray, found: Detection) -> Detection:
-        if found.track is None:
-            return self.recogniser.annotate(frame, [found])[0]
-        evidence = self._tracks.pop(found.track, None) or _Evidence(np.zeros(len(self.recogniser.names)))
-        self._tracks[found.track] = evidence  # now the last, so the first is the one unseen for longest
+    def _evidence(self, track_id: int | None) -> _Evidence:
+        """A detection that has no track yet is judged as a track's first face is."""
+        fresh = _Evidence(np.zeros(len(self.recogniser.names)))
+        if track_id is None:
+            return fresh
+        evidence = self._tracks[track_id] = self._tracks.pop(track_id, fresh)  # the first is then the longest unseen
         if len(self._tracks) > MOST_TRACKS:
             self.forget(next(iter(self._tracks)))
+        return evidence
+
+    def _named(self, frame: np.ndarray, found: Detection) -> Detection:
+        evidence = self._evidence(found.track)
         similarities = self.recogniser.compare(self.recogniser.finder.locate(frame, found.box))
         if similarities is not None:
             self._weigh(evidence, similarities)
         found = dataclasses.replace(found, name=evidence.name)
-        if evidence.name not in (None, evidence.announced):
+        if found.track is not None and evidence.name not in (None, evidence.announced):
             evidence.announced = evidence.name
             self.identified.append(found)
         return found

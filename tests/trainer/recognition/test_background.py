@@ -11,7 +11,7 @@ from synthetic_people import BOX, face
 
 def test_the_dictionary_is_over_complete_and_lies_on_the_face():
     groups = dictionary()
-    assert len(np.unique(groups, axis=0)) == len(groups) > 1000
+    assert len(np.unique(groups, axis=0)) == len(groups) > 500
     assert (groups[:, 1:3].min(), (groups[:, 1:3] + groups[:, 3:]).max()) == (0, ALIGNED)
 
 

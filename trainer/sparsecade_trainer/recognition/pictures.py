@@ -1,6 +1,5 @@
 """The faces to enrol from one photo, crop or clip."""
 
-import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from sparsecade.video.sources import EndOfSource, open_source
 
 from sparsecade.detector import Detector
 from sparsecade.eyes import EyeFinder, Face
 from sparsecade.eyes.crops import locate_in_crop
 from sparsecade.images import is_video, read_image
+from sparsecade.video.sources import open_source
 
 MOST_FROM_CLIP = 60
 _INTERVAL = 0.095  # seconds between the frames that are looked at
@@ -56,10 +55,9 @@ def _from_clip(path: Path, crops: bool) -> Harvest:
 
 def _frames(path: Path) -> Iterator[np.ndarray]:
     due = -np.inf
-    with open_source(str(path.absolute())) as source, contextlib.suppress(EndOfSource):
-        while True:
-            frame = source.read(1.0)
-            if frame is not None and frame.seconds >= due:
+    with open_source(path) as source:
+        for frame in source:
+            if frame.seconds >= due:
                 due = frame.seconds + _INTERVAL
                 yield frame.image
 

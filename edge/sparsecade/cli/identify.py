@@ -1,0 +1,57 @@
+"""`sparsecade identify`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparsecade.cli.options import max_size_option, min_size_option, model_option, threads_option
+from sparsecade.cli.sources import process, source_options
+from sparsecade.detector import Detector
+from sparsecade.recognition import Recogniser
+from sparsecade.recognition.search import CropSearch, NameSearch
+
+
+@click.command()
+@click.option(
+    "--people", metavar="PEOPLE", required=True, type=click.Path(path_type=Path), help="The file that enroll wrote."
+)
+@click.option("--crops", is_flag=True, help="Each picture is one face, already cut out.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="T",
+    help="Least score for a name; 0 always names the nearest person.  [default: 0.5]",
+)
+@model_option
+@min_size_option
+@max_size_option
+@threads_option
+@click.option("--no-motion", is_flag=True, help="Scan every frame of a video whole, as a moving camera needs.")
+@source_options
+def command(
+    people: Path,
+    crops: bool,
+    threshold: float | None,
+    model: str,
+    min_size: int | None,
+    max_size: int | None,
+    threads: int,
+    no_motion: bool,
+    **sources: Any,
+) -> None:
+    """Name the faces of enrolled people. A stranger gets no name.
+
+    A SOURCE is anything that `sparsecade detect` takes. A photograph held up to the camera gets a name too, so never
+    let a name open a lock.
+
+    \b
+    Examples:
+      sparsecade identify visitor.jpg --people people.bin
+      sparsecade identify /dev/video0 --people people.bin --json
+    """
+    if min_size and max_size and min_size > max_size:
+        raise click.UsageError("--min-size is above --max-size")
+    recogniser = Recogniser.load(people, threshold)
+    detector = Detector.load(model, min_size=min_size, max_size=max_size, threads=threads)
+    process((CropSearch if crops else NameSearch)(detector, recogniser, motion=not no_motion), **sources)
