@@ -23,8 +23,7 @@ def expand(specs: Iterable[str]) -> Iterator[Input | InputError]:
     """The inputs in order, with an error in the place of a folder that gives none."""
     for spec in specs:
         if not os.path.isdir(spec):  # noqa: PTH112 (Path raises on a long URL)
-            name = public_name(spec)
-            yield Input(spec, name, name == spec and not is_live(spec) and _holds_image(spec))
+            yield Input(spec, public_name(spec), holds_image(spec))
             continue
         try:
             paths = find_files(spec)
@@ -38,8 +37,10 @@ def expand(specs: Iterable[str]) -> Iterator[Input | InputError]:
             yield Input(str(path), str(path), is_image(path.name), Path(*path.parts[skipped:]))
 
 
-def _holds_image(spec: str) -> bool:
-    """By its name, or else by its content."""
+def holds_image(spec: str) -> bool:
+    """Whether the source is an image file, by its name or else by its content."""
+    if is_live(spec) or public_name(spec) != spec:  # the image reader would quote a password
+        return False
     if is_image(spec) or is_video(spec) or not os.path.isfile(spec):  # noqa: PTH113
         return is_image(spec)
     try:

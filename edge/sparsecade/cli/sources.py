@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -138,6 +139,7 @@ def _video(search: Search, video: Input, target: Path | None, printer: Printer, 
         source = stack.enter_context(open_source(video.spec, **camera))
         watcher, count = search.new_watcher(), 0
         writer = target and stack.enter_context(contextlib.closing(VideoWriter(target, source)))
+        scanned: deque[list] = deque(maxlen=3)  # the regions of one frame alone would flicker
         frames: Iterator = iter(source)
         if not source.live:  # decode beside the scan
             frames = stack.enter_context(contextlib.closing(ahead(source.read, itertools.repeat(None), 1)))
@@ -147,7 +149,8 @@ def _video(search: Search, video: Input, target: Path | None, printer: Printer, 
                 detections = search.in_frame(watcher, frame.image, frame.seconds)
                 printer.frame(source.name, frame, detections, watcher.left)
                 if writer:
-                    writer.write(draw(frame.image, detections, watcher.regions if watcher.motion else ()))
+                    scanned.append(watcher.regions if watcher.motion else [])
+                    writer.write(draw(frame.image, detections, list(itertools.chain(*scanned))))
                 count += 1
                 printer.advance()
         except EndOfSource:

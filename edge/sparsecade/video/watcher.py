@@ -5,22 +5,20 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from sparsecade.arrays import checked_pixels
 from sparsecade.detection import Detection
 from sparsecade.detector import Detector
 from sparsecade.errors import InputError
-from sparsecade.scan.grouping import group
-from sparsecade.scan.tiles import HIT
 from sparsecade.video.motion import SQUARE, Motion
 from sparsecade.video.regions import ANY_SIZE, Region, around, scan, sweep, with_resting, without_rivals
-from sparsecade.video.tracks import LIFETIME, Track, Tracker
+from sparsecade.video.tracks import LIFETIME, RECENT, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 
 SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
 SEARCH_SECONDS = 0.09  # between searches of what moved: every third frame at 30 a second
 FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but is followed
-FOLLOW_SECONDS = 0.1  # for which an object that was missed is still looked for in every frame
 RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
 
 
@@ -143,7 +141,7 @@ class Watcher:
             visible, sure = track.seen == before, track.score >= self.detector.threshold
             if visible and not recheck and (track.id or not sure) and scene.motion.is_still(track.box):
                 resting.append(Detection(track.box, track.score))
-            elif before - track.seen <= FOLLOW_SECONDS:
+            elif before - track.seen <= RECENT:
                 regions.append(around(track.expected(now)))
                 count += visible and sure
             elif recheck:
@@ -154,8 +152,7 @@ class Watcher:
 def warm_up(detector: Detector) -> None:
     """Compile or load every kernel that watching needs, so that no frame waits for one."""
     frame = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
-    group(np.zeros(0, HIT), np.zeros(0, np.intp), 1, 1, 1)  # it runs only once something is found
-    watcher = Watcher(detector)
+    watcher = Watcher(Detector(replace(detector.model, min_hits=0)))  # so that even no hits are grouped
     for step in range(3):
         frame[:60, :60] = 120 * step
         watcher.update(frame, step)

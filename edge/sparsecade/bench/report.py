@@ -1,0 +1,43 @@
+"""All measurements in one record."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from sparsecade.bench.device import Device, describe_device
+from sparsecade.bench.footage import Footage
+from sparsecade.bench.frames import Advice, Timing, advise, time_frames, time_steps
+from sparsecade.bench.start import Start, time_starts
+from sparsecade.detector import Detector
+from sparsecade.model import load_model
+from sparsecade.parallel import cores
+from sparsecade.video.watcher import warm_up
+
+MOST_THREADS = 4
+
+
+class Report(msgspec.Struct):
+    device: Device
+    first_start: Start
+    cached_start: Start
+    timings: list[Timing]
+    steps_size: tuple[int, int]
+    steps_ms: dict[str, float]
+    holds: Advice
+
+
+def measure(source: str | None, model: str, min_size: int | None, announce: Callable[[str], None]) -> Report:
+    """Run the benchmark. `announce` is told of each phase as it begins."""
+    loaded, footage = load_model(model), Footage(source)
+    counts = sorted({1, min(cores(), 2), min(cores(), MOST_THREADS)})
+    detectors = {threads: Detector(loaded, min_size=min_size, threads=threads) for threads in counts}
+    announce("Timing a first start, which compiles the kernels")
+    starts = time_starts(model)
+    warm_up(detectors[1])
+    timings = []
+    for size in footage.sizes:
+        announce(f"Timing frames of {size[0]}x{size[1]}")
+        timings += time_frames(footage, size, detectors)
+    usual = min(footage.sizes, key=lambda size: abs(size[0] - 640))
+    steps = time_steps(footage, usual, detectors[1])
+    return Report(describe_device(), *starts, timings, usual, steps, advise(timings))  # last, when it is warm
