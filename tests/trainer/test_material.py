@@ -97,10 +97,13 @@ def test_a_fixed_cameras_last_frames_are_held_out_and_a_broken_video_is_named(tm
     write_scenes(tmp_path / "set", 5)
     write_video(tmp_path / "door.avi", [clutter(99) + frame for frame in range(30)])
     write(tmp_path / "broken.mp4", "no video")
+    write(tmp_path / "latin-\udce9.mp4", "no video")
     material = prepare([tmp_path / "set"], [tmp_path])
     assert material.backgrounds.held_out[5:].tolist() == [False] * 24 + [True] * 6
     assert material.backgrounds[34].name.endswith("door.avi, frame 29")
-    assert ["broken.mp4: not a video" in problem.text for problem in material.problems] == [True]
+    broken, misnamed = map(str, material.problems)
+    assert "broken.mp4: not a video" in broken
+    assert "must be valid UTF-8" in misnamed
     assert capfd.readouterr().err == ""
 
 

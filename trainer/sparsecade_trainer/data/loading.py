@@ -15,14 +15,13 @@ from tqdm import tqdm
 from sparsecade.errors import InputError
 from sparsecade.folders import is_video
 from sparsecade.images import MOST_MEGAPIXELS, read_image
+from sparsecade.video.sources.base import SourceError
+from sparsecade.video.sources.opencv import open_capture
 from sparsecade_trainer.data.orientation import check_size
 from sparsecade_trainer.data.records import Picture, Problem
 
 FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
 _SEEK_BEYOND = 250  # frames; up to here, decoding them all is as quick as seeking
-
-# Our own line says what is wrong with a video. OpenCV reads this once, when it first uses FFmpeg.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 Result = TypeVar("Result")
 
@@ -70,14 +69,13 @@ def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Pi
             picture = labelled.get(frame) or replace(first, frame=frame)
             check_size(picture, (grey.shape[1], grey.shape[0]))
             yield picture, grey
-    except InputError as error:
+    except (InputError, SourceError) as error:
         problems.append(Problem(str(error)))
 
 
 def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
     """The wanted frames of a video in grey or, if none is named, an even sample."""
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
-    video = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    video = open_capture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
         if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MOST_MEGAPIXELS * 1e6:
             raise InputError(f"{path}: larger than the limit of {MOST_MEGAPIXELS} megapixels")
