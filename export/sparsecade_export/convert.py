@@ -1,0 +1,62 @@
+"""From a model's name or file to a checked file in either format."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from sparsecade.detector import Detector
+from sparsecade.errors import InputError
+from sparsecade.files import read_limited, write_atomically
+from sparsecade.model import Model, load_model
+from sparsecade_export.check import check
+from sparsecade_export.onnx_file import from_onnx, to_onnx
+
+MOST_ONNX_MEGABYTES = 32
+
+
+class Exported(NamedTuple):
+    """The size of the file in bytes, and how many boxes onnxruntime matched: None if it did not run."""
+
+    size: int
+    matched: int | None
+
+
+class ExportOptionError(InputError):
+    """The output's name and the settings do not make an export."""
+
+
+def read_model(source: str | Path) -> Model:
+    """A shipped model, a model file, or the model inside an exported ONNX file."""
+    if Path(source).suffix.lower() == ".onnx":
+        return from_onnx(read_limited(Path(source), MOST_ONNX_MEGABYTES), source)
+    return load_model(source)
+
+
+def export(
+    source: str | Path | Model,
+    out: str | Path,
+    *,
+    min_size: int | None = None,
+    max_size: int | None = None,
+    threshold: float | None = None,
+) -> Exported:
+    """Write a model as ONNX or JSON, by the ending of `out`. The settings are `Detector`'s, and only ONNX holds them.
+
+    Nothing is written unless the result passes its checks.
+    """
+    out = Path(out)
+    if (suffix := out.suffix.lower()) not in (".onnx", ".json"):
+        raise ExportOptionError(f"{out}: the output's name must end in .onnx or .json")
+    if suffix == ".json" and (min_size, max_size, threshold) != (None, None, None):
+        raise ExportOptionError("a JSON model holds no sizes and no threshold: give them when you detect")
+    model = source if isinstance(source, Model) else read_model(source)
+    if suffix == ".json":
+        data, matched = model.encode(), None
+    else:
+        try:
+            detector = Detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
+        except InputError as error:
+            raise ExportOptionError(str(error)) from error
+        data = to_onnx(detector).SerializeToString()
+        matched = check(data, detector)
+    write_atomically(out, data)
+    return Exported(len(data), matched)

@@ -1,0 +1,109 @@
+"""The ONNX file: the graph, what describes it, and the way back to the model.
+
+The table weights stand once, as a tensor of the graph. The rest of the model is compressed JSON in the metadata.
+"""
+
+import base64
+import zlib
+from importlib.metadata import version
+
+import msgspec
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import helper
+
+from sparsecade.detector import Detector
+from sparsecade.errors import InputError
+from sparsecade.model import BINS, MOST_MEGABYTES, VERSION, Model, decode_model
+from sparsecade.scan.grid import STEPS, lattice_windows, scales
+from sparsecade_export.graph import detector_graph
+from sparsecade_export.graph.builder import IR_VERSION, OPSET
+from sparsecade_export.graph.weights import TABLES
+
+_DOC = """A sparsecade detector: a cascade of rectangle features with SVM weights, with search and grouping included.
+Input `image`: uint8, height x width, grey, any size. Do not resize or normalise it.
+Output `boxes`: float32, n x 4, the x, y, width and height of each object in the image's pixels.
+Output `scores`: float32, n, from {threshold:g} to 1, surest first.
+It searches for objects {smallest} to {largest} pixels wide. The metadata's `training` says what it was trained on."""
+
+
+def to_onnx(detector: Detector) -> onnx.ModelProto:
+    """The detector, with its sizes and threshold, as an ONNX model."""
+    model = detector.model
+    searched = scales(model.window, detector.min_size, detector.max_size)
+    widths = [int(lattice_windows(model.window)[scale % STEPS, 0]) << scale // STEPS for scale in searched]
+    proto = helper.make_model(
+        detector_graph(model, searched, detector.threshold),
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="sparsecade",
+        producer_version=version("sparsecade"),
+        doc_string=_DOC.format(threshold=detector.threshold, smallest=widths[0], largest=widths[-1]),
+    )
+    proto.graph.doc_string = proto.doc_string
+    metadata = {
+        "window": "{}x{}".format(*model.window),
+        "min_size": widths[0],
+        "max_size": widths[-1],
+        "threshold": detector.threshold,
+        "training": msgspec.json.encode(model.training).decode(),
+        "sparsecade.version": model.version,
+        "sparsecade.hash": model.digest(),
+        "sparsecade.tables_crc32": zlib.crc32(_tables(proto)),
+        "sparsecade.model": _without_tables(model),
+    }
+    helper.set_model_props(proto, {key: str(value) for key, value in metadata.items()})
+    return proto
+
+
+def from_onnx(data: bytes, origin: object) -> Model:
+    """The model that `to_onnx` stored; InputError, naming `origin`, for any other file."""
+    try:
+        proto = onnx.load_model_from_string(data)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{origin}: not an ONNX file, or one that is cut short") from error
+    metadata = {entry.key: entry.value for entry in proto.metadata_props}
+    if "sparsecade.model" not in metadata:
+        raise InputError(f"{origin}: holds no sparsecade model. Only files from `sparsecade export` can be converted")
+    try:
+        if (stored := int(metadata["sparsecade.version"])) <= VERSION:
+            if zlib.crc32(tables := _tables(proto)) != int(metadata["sparsecade.tables_crc32"]):
+                raise ValueError("the checksum differs")
+            text = _with_tables(metadata["sparsecade.model"], tables)
+    except (ValueError, LookupError, TypeError, RecursionError, zlib.error) as error:
+        raise InputError(
+            f"{origin}: damaged, or changed by another tool. Convert the file that was exported"
+        ) from error
+    if stored > VERSION:
+        raise InputError(
+            f"{origin}: its model has version {stored}, and this release reads {VERSION}: upgrade sparsecade"
+        )
+    return decode_model(text, origin)
+
+
+def _tables(proto: onnx.ModelProto) -> bytes:
+    """The tensor's own bytes. onnx's reader would follow a reference to any other file."""
+    return {tensor.name: tensor for tensor in proto.graph.initializer}[TABLES].raw_data
+
+
+def _layers(fields: dict) -> list[dict]:
+    return [layer for view in fields["views"] for layer in view["layers"]]
+
+
+def _without_tables(model: Model) -> str:
+    fields = msgspec.to_builtins(model)
+    for layer in _layers(fields):
+        if layer["kind"] == "table":
+            del layer["weights"]
+    return base64.b64encode(zlib.compress(msgspec.json.encode(fields), 9)).decode()
+
+
+def _with_tables(packed: str, tables: bytes) -> bytes:
+    fields = msgspec.json.decode(zlib.decompressobj().decompress(base64.b64decode(packed), MOST_MEGABYTES * 10**6))
+    rows = np.frombuffer(tables, np.int8).reshape(-1, BINS)
+    for layer in _layers(fields):
+        own, rows = np.split(rows, [len(layer["features"])])
+        if layer["kind"] == "table":
+            layer["weights"] = own.tolist()
+    return msgspec.json.encode(fields)
