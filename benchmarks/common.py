@@ -33,8 +33,8 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 def add_models(parser: argparse.ArgumentParser) -> None:
     """Add --model, which fills `models`."""
-    shipped = sorted(shipped_names(), key=len)
-    parser.add_argument("--model", dest="models", nargs="+", default=shipped, help="names or files; default: shipped")
+    shipped = [name for name in shipped_names() if name.startswith("face")]
+    parser.add_argument("--model", dest="models", nargs="+", default=shipped, help="names or files of face models")
 
 
 def label(model: str) -> str:
