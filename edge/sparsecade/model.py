@@ -15,9 +15,10 @@ from sparsecade.files import read_limited
 VERSION = 1
 BINS = 16
 DEFAULT_THRESHOLD = 0.5
-SMALLEST_SIDE, LARGEST_SIDE = 6, 128
+SMALLEST_SIDE, LARGEST_SIDE = 6, 96  # above, the sum of a window's squares may not fit 31 bits
 MOST_LAYERS = 64
 MOST_VIEWS = 8
+MOST_MARGIN = 0.2
 MOST_FEATURES = 2048  # in one layer, so that its sum fits 32 bits
 MOST_MEGABYTES = 8
 SHIPPED = Path(__file__).parent / "models"
@@ -82,12 +83,21 @@ class TableLayer(BaseLayer, frozen=True, kw_only=True, tag="table"):
 Layer = LinearLayer | TableLayer
 
 
+class Pose(Record, frozen=True, kw_only=True):
+    """How a view's examples were posed, so that later training poses them alike. The scan does not read it."""
+
+    mirror: bool = False  # their mirror images were examples too
+    tilt: Annotated[float, Meta(ge=-180, le=180)] = 0.0  # degrees clockwise
+    margin: Annotated[float, Meta(ge=0, le=MOST_MARGIN)] = 0.0  # the share of a box's size added on each side
+    facing_left: bool = False  # those labelled as facing right were flipped
+
+
 class View(Record, frozen=True, kw_only=True):
     """A cascade for one pose. A mirrored view is also run left to right. `weight` multiplies its hits' margins."""
 
     mirrored: bool = False
     weight: Positive = 1.0
-    tilt: Annotated[float, Meta(ge=-180, le=180)] = 0.0  # degrees clockwise that its examples were turned
+    pose: Pose = Pose()
     layers: Annotated[list[Layer], Meta(min_length=1, max_length=MOST_LAYERS)]
 
     def __post_init__(self) -> None:

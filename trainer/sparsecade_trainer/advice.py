@@ -30,7 +30,7 @@ def verdict(held: HeldOut, before: HeldOut | None) -> str:
     )
     return (
         f"On pictures that were held back, the model finds {recall(held):.1%}{was_found} of {len(held.objects):,} "
-        f"objects, with {false_alarms(held)}{was_false} false alarms in {held.pictures:,} pictures."
+        f"objects, with {false_alarms(held)}{was_false} false alarms in {held.pictures:,} background pictures."
     )
 
 

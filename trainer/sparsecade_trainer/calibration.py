@@ -1,10 +1,31 @@
 """The default threshold: the evidence that is to score 0.5, from held-out pictures."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from sparsecade_trainer.holdout import HeldOut
+from sparsecade.model import Model
+from sparsecade_trainer.holdout import HeldOut, judge
+from sparsecade_trainer.material import Material
 
 FALSE_PER_MEGAPIXEL = 0.15
+
+
+def calibrate(model: Model, base: Model | None, material: Material, jobs: int) -> tuple[Model, HeldOut, HeldOut | None]:
+    """The model with its `halfway` set, how it does on held-out pictures, and how `base`, its origin, did.
+
+    A view that was added is first weighted so that, alone, it would have the same halfway as `base`.
+    """
+    before = judge(base, material, jobs) if base else None
+    continued = base is not None and len(base.views) == len(model.views)
+    if base and not continued:
+        alone = calibrated_halfway(judge(replace(model, views=model.views[-1:]), material, jobs), model.halfway)
+        model = replace(model, views=[*base.views, replace(model.views[-1], weight=_rounded(base.halfway / alone))])
+    held = judge(model, material, jobs, like=before)
+    if before and continued:
+        halfway = matched_halfway(before, held, model.halfway)
+    else:
+        halfway = max(calibrated_halfway(held, model.halfway), base.halfway if base else 0)
+    return replace(model, halfway=halfway), held.rescaled(model.halfway, halfway), before
 
 
 def _evidence(scores: np.ndarray, halfway: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Cascades in the making, and the checkpoint that lets a stopped run go on."""
 
+import hashlib
 from pathlib import Path
 
 import msgspec
@@ -21,6 +22,7 @@ class Checkpoint:
     """The cascades of a run, by view. `key` names all that they depend on, so another run's file is not taken up."""
 
     def __init__(self, path: Path, key: str) -> None:
+        key = hashlib.sha256(key.encode()).hexdigest()
         self._path, self._key = path, key
         try:
             stored_key, cascades = msgspec.json.decode(path.read_bytes(), type=tuple[str, dict[int, Cascade]])

@@ -1,4 +1,4 @@
-"""Feeding the published recipe with patches: the objects as they are, and background windows."""
+"""Feeding the published recipe with patches of the window's size: objects, and background windows."""
 
 from collections.abc import Sequence
 
@@ -8,40 +8,44 @@ import numpy as np
 from sparsecade.model import Layer, View
 from sparsecade.scan.scanner import Scanner
 from sparsecade_trainer.cascade import Cascade
-from sparsecade_trainer.paper_recipe import train_layers
+from sparsecade_trainer.material import Material
+from sparsecade_trainer.paper_recipe import bootstrap, train_layers
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.samples.mining import Miner
-from sparsecade_trainer.samples.positives import Positives
+from sparsecade_trainer.samples.positives import Positives, Variation
+from sparsecade_trainer.samples.windows import Windows
 
 SAMPLES = 2000  # of each class, for training and again for validation
 _BUDGET = 3e8
+# Objects stray from their boxes only as far as the scan's windows and scales do.
+_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0)
 
 
-def paper_cascade(earlier: Sequence[Layer], positives: Positives, miner: Miner, seed: int) -> Cascade:
-    """Select once and build the layers, against the background windows that pass `earlier`."""
-    material, rng = positives.material, np.random.default_rng(seed)
-    scanner = Scanner(material.window, [View(layers=list(earlier))])
-    width, height = material.window
+def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Cascade:
+    """The layers that are to follow the view's, trained against the background windows that pass those."""
+    rng, (width, height) = np.random.default_rng(seed), material.window
+    positives, miner = Positives(material, view.pose, _ON_THE_GRID, jobs), Miner(material, jobs)
 
-    def shrunk(patches: Sequence[np.ndarray]) -> np.ndarray:
-        resized = [cv2.resize(patch, material.window, interpolation=cv2.INTER_AREA) for patch in patches]
+    def patches(windows: Windows) -> np.ndarray:
+        every = [patch for patches in windows.patches for patch in patches]
+        resized = [cv2.resize(patch, material.window, interpolation=cv2.INTER_AREA) for patch in every]
         return np.array(resized, np.uint8).reshape(-1, height, width)
 
-    def objects(held_out: bool) -> np.ndarray:
-        chosen = rng.permutation(np.flatnonzero(material.held_out == held_out))[:SAMPLES]
-        middle = ((3 * width - 1) / 2, (3 * height - 1) / 2)
-        patches = shrunk(
-            [cv2.getRectSubPix(material.crops[index], (2 * width, 2 * height), middle) for index in chosen]
-        )
-        return np.concatenate([patches, patches[:, :, ::-1]])[:SAMPLES] if positives.pose.mirror else patches
+    def backgrounds(layers: Sequence[Layer], held_out: bool) -> np.ndarray:
+        scanner = Scanner(material.window, [View(layers=list(layers))])
+        return patches(miner.mine(scanner, SAMPLES, _BUDGET, rng, held_out=held_out, coarse=False).windows)
 
-    def backgrounds(held_out: bool) -> np.ndarray:
-        windows = miner.mine(scanner, SAMPLES, _BUDGET, rng, held_out=held_out, coarse=False).windows
-        return shrunk([patch for patches in windows.patches for patch in patches])
-
-    patches = objects(False), backgrounds(False), objects(True), backgrounds(True)
-    if earlier and not len(patches[1]):
+    everything = Scanner(material.window, [View(layers=[])])
+    objects, held_objects = (
+        patches(positives.draw(everything, SAMPLES, rng, held_out=held_out, coarse=False)) for held_out in (False, True)
+    )
+    negatives = backgrounds(view.layers, False)
+    if view.layers and not len(negatives):
         return Cascade(ending="the backgrounds hold no false alarm")
-    say(f"Selecting features on {len(patches[0]):,} objects and {len(patches[1]):,} background windows")
-    result = train_layers(*patches, seed=seed, jobs=miner.jobs)
+    say(f"Selecting features on {len(objects):,} object and {len(negatives):,} background windows")
+    result = train_layers(objects, negatives, held_objects, backgrounds(view.layers, True), seed=seed, jobs=jobs)
+    if not view.layers:
+        say("Selecting again, against the false alarms of these layers")
+        false, held_false = (backgrounds(result.layers, held_out) for held_out in (False, True))
+        result = bootstrap(result, objects, false, held_objects, held_false)
     return Cascade(list(result.layers), result.rates, [stage.tolist() for stage in result.stages], result.ending)

@@ -8,7 +8,7 @@ from sparsecade.model import DEFAULT_THRESHOLD, Model, load_model
 
 def _facts(model: Model) -> dict[str, object]:
     views = [
-        {"layers": [len(layer.features) for layer in view.layers], "mirrored": view.mirrored, "tilt": view.tilt}
+        {"layers": [len(layer.features) for layer in view.layers], "mirrored": view.mirrored, "pose": view.pose}
         for view in model.views
     ]
     return {
@@ -28,7 +28,7 @@ def _describe(model: Model) -> list[str]:
     for index, view in enumerate(model.views):
         runs = [run for run in model.training if run.view == index]
         rates = [f"{each.hit_rate:14.1%}{each.false_rate:15.1%}" for run in runs for each in run.layers]
-        pose = f", tilted {view.tilt:g} degrees" * bool(view.tilt) + ", also run mirrored" * view.mirrored
+        pose = f", tilted {view.pose.tilt:g} degrees" * bool(view.pose.tilt) + ", also run mirrored" * view.mirrored
         features = sum(len(layer.features) for layer in view.layers)
         lines += ["", f"View {index + 1}: {len(view.layers)} layers, {features} features{pose}"]
         lines.append("  layer  kind    judges   features  held-out hits  false alarms")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sparsecade.model import LARGEST_SIDE, SMALLEST_SIDE
+from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, SMALLEST_SIDE
 from sparsecade_trainer.data import Problem
 from sparsecade_trainer.training import train
 
@@ -34,6 +34,13 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--add-view", metavar="NAME|FILE", help="Add a cascade for another pose to this model.")
 @click.option(
     "--tilt", type=click.FloatRange(-180, 180), default=0, metavar="DEGREES", help="Turn the examples clockwise."
+)
+@click.option(
+    "--margin",
+    type=click.FloatRange(0, MOST_MARGIN),
+    default=0,
+    metavar="SHARE",
+    help="Grow the boxes by this share on each side.",
 )
 @click.option(
     "--recipe", type=click.Choice(["default", "paper"]), default="default", help="Tables, or the published method."

@@ -1,11 +1,11 @@
 """Fresh positives for each layer: the objects, varied as cameras and the scan's grid vary them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
 
+from sparsecade.model import Pose
 from sparsecade.scan.grid import ANCHOR, CELL, RATIOS, STEPS
 from sparsecade.scan.scanner import Scanner
 from sparsecade_trainer.material import Material
@@ -28,14 +28,6 @@ class Variation:
     relit: float = 0.5
     noisy: float = 0.3
     cut_off: float = 0.06
-
-
-class Pose(NamedTuple):
-    """The view that a cascade is for."""
-
-    mirror: bool = False  # the objects' mirror images are examples too
-    tilt: float = 0.0  # degrees clockwise
-    facing_left: bool = False  # objects that are labelled as facing right are flipped
 
 
 @dataclass(frozen=True)
@@ -113,7 +105,7 @@ class Positives:
         flipped = (rng.random(count) < 0.5) & self.pose.mirror
         if self.pose.facing_left:
             flipped = self.material.facing_right[chosen]
-        zoom = 2 / RATIOS[step] * np.exp(rng.uniform(-vary.size, vary.size, count))
+        zoom = 2 * (1 + 2 * self.pose.margin) / RATIOS[step] * np.exp(rng.uniform(-vary.size, vary.size, count))
         stretch = np.exp(rng.normal(0, vary.stretch / 2, count))
         angle = np.radians(self.pose.tilt + rng.normal(0, vary.turn, count))
         across = np.stack([np.cos(angle), np.sin(angle)], 1) * (zoom * stretch * np.where(flipped, -1, 1))[:, None]

@@ -29,3 +29,11 @@ def dictionary(window: tuple[int, int], most: int | None = None, rng: np.random.
         i, j = np.divmod(numbers[rows] - firsts[kind], len(down))
         features[rows, 1::2], features[rows, 2::2] = across[i], down[j]
     return features
+
+
+def neighbours(features: np.ndarray, window: tuple[int, int]) -> np.ndarray:
+    """The features, and those that differ from one by a pixel in one or two of place and cell size."""
+    steps = np.array([(1, *step) for step in np.ndindex(3, 3, 3, 3)]) - 1
+    near = (features[:, None] + steps[np.count_nonzero(steps, axis=1) <= 2]).reshape(-1, 5)
+    fits = (near[:, 1:3] >= 0) & (near[:, 3:] >= 1) & (near[:, 1:3] + near[:, 3:] * CELLS[near[:, 0]] <= window)
+    return np.unique(near[fits.all(axis=1)], axis=0)

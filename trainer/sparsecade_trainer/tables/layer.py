@@ -1,12 +1,14 @@
 """One table layer: three stages of selection, the SVM, and a threshold from held-out objects."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from sparsecade.features import CELLS
 from sparsecade.model import LayerRates, TableLayer, feature_list
 from sparsecade_trainer.samples.windows import Windows
-from sparsecade_trainer.selection.dictionary import dictionary
+from sparsecade_trainer.selection.dictionary import dictionary, neighbours
 from sparsecade_trainer.selection.group_lasso import GroupLasso
 from sparsecade_trainer.selection.stage1 import first_stage
 from sparsecade_trainer.selection.stage3 import third_stage
@@ -15,9 +17,12 @@ from sparsecade_trainer.tables.plan import Goal
 from sparsecade_trainer.tables.svm import TableSvm
 
 MOST_DICTIONARY = 64_000  # each layer draws its own sample of a larger one
-SUBPROBLEMS, LANDWEBER_STEPS = 30, 200
-FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 12_000
+SUBPROBLEMS, LANDWEBER_STEPS = 20, 150
+FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
+MOST_LINEAR, WILD_CARDS = 3000, 5000
 LEAST_GROUPS = 300
+PRICE = 1.0
+POLISHES, MOST_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
 DOUBT = 6.0  # a threshold from n held-out objects is lowered by DOUBT / n deviations of their scores
 
 
@@ -56,13 +61,21 @@ def train_layer(
     windows, labels = train.merged()
     balance = (train.positives.size / train.negatives.size) ** 0.5
     costs = np.where(labels > 0, goal.object_cost / balance, balance)
-    svm = TableSvm(np.empty((0, 0), np.uint8), labels, costs, np.concatenate(windows.scores), goal.ridge, goal.smooth)
-    svm.fit_prior(goal.least_carry)
+    new_svm = partial(
+        TableSvm, labels, costs, np.concatenate(windows.scores), goal.ridge, goal.smooth, goal.least_carry
+    )
+    stages = _select(window, windows, new_svm().slopes().real, max(LEAST_GROUPS, 4 * goal.features), rng, jobs)
 
-    stages, ranges = _select(window, windows, svm.slopes().real, max(LEAST_GROUPS, 4 * goal.features), rng, jobs)
-    svm.bins = binned(windows, window, stages[2], ranges, jobs)
-    svm.grow(goal.features, jobs, goal.least_carry)
-    features, ranges = stages[2][list(svm.tables)], ranges[list(svm.tables)]
+    features = stages[2]
+    for attempt in range(1 + POLISHES * (goal.features <= MOST_POLISHED)):
+        features = neighbours(features, window) if attempt else features
+        ranges = feature_ranges(
+            feature_values(windows.take(_some(np.arange(windows.size), 1000, rng)), window, features)
+        )
+        prices = (CELLS[features[:, 0]] + 1).prod(axis=1) ** PRICE if goal.coarse else np.ones(len(features))  # taps
+        svm = new_svm()
+        svm.grow(binned(windows, window, features, ranges, jobs), prices, goal.features, jobs)
+        features, ranges = features[list(svm.tables)], ranges[list(svm.tables)]
     tables = np.array(list(svm.tables.values()))
     middles = (tables.max(axis=1) + tables.min(axis=1)) / 2
     scale = float(f"{max(np.abs(tables - middles[:, None]).max() / 99, 1e-6):.3g}")
@@ -92,28 +105,31 @@ def train_layer(
     return Trained(layer, LayerRates(hit_rate=hit_rate, false_rate=false_rate, selected=(first, second, third)), stages)
 
 
+def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(rows)[:count])
+
+
 def _select(
     window: tuple[int, int], windows: Windows, residual: np.ndarray, groups: int, rng: np.random.Generator, jobs: int
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """The features after each stage, chosen to explain what the layers so far get wrong; and the last ones' ranges."""
+) -> list[np.ndarray]:
+    """The features after each stage, chosen to explain what the layers so far get wrong."""
     inside = np.flatnonzero(residual) if np.count_nonzero(residual) >= 200 else np.arange(len(residual))
 
-    def some(rows: np.ndarray, count: int) -> np.ndarray:
-        return np.sort(rng.permutation(rows)[:count])
-
     features = dictionary(window, MOST_DICTIONARY, rng)
-    rows = some(inside[inside < len(windows.patches[0])], FIRST_STAGE_SAMPLES)  # those of the window's own size
+    rows = _some(inside[inside < len(windows.patches[0])], FIRST_STAGE_SAMPLES, rng)  # those of the window's own size
     rows = rows if len(rows) > 10 else np.arange(len(windows.patches[0]))
     targets, seed = residual[rows] - residual[rows].mean(), int(rng.integers(2**31))
     options = {"subproblems": SUBPROBLEMS, "steps": LANDWEBER_STEPS, "seed": seed, "jobs": jobs, "measured": 256}
-    first = features[first_stage(windows.patches[0][rows], targets, features, **options)]
+    linear = first_stage(windows.patches[0][rows], targets, features, **options)[:MOST_LINEAR]
+    # Stage 1 is linear, so it cannot see a feature whose size matters but not its sign. A random draw brings those.
+    first = features[np.union1d(linear, rng.permutation(len(features))[:WILD_CARDS])]
 
-    values = feature_values(windows.take(some(inside, 1000)), window, first)
+    values = feature_values(windows.take(_some(inside, 1000, rng)), window, first)
     ranges = feature_ranges(values)
-    rows = some(inside, SECOND_STAGE_SAMPLES)
+    rows = _some(inside, SECOND_STAGE_SAMPLES, rng)
     design = BinDesign(binned(windows.take(rows), window, first, ranges, jobs))
     second = GroupLasso(design, residual[rows] - residual[rows].mean()).select(groups)
     second = second if len(second) else np.arange(min(groups, len(first)))
 
     third = second[third_stage(first[second], values[second])]
-    return [first, first[second], first[third]], ranges[third]
+    return [first, first[second], first[third]]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from tqdm import tqdm
 
 from sparsecade.errors import InputError
@@ -13,11 +14,13 @@ from sparsecade_trainer.cascade import Cascade
 from sparsecade_trainer.progress import bar, say
 from sparsecade_trainer.samples.mining import Miner
 from sparsecade_trainer.samples.positives import Positives
+from sparsecade_trainer.samples.windows import Windows
 from sparsecade_trainer.tables.layer import Sides, train_layer
 from sparsecade_trainer.tables.plan import Goal
 
 LEAST_NEGATIVES = 150
 LEAST_POSITIVES = 50
+CLOSING_FEATURES = 48
 HELD_OUT_WINDOWS = 8000
 
 
@@ -50,7 +53,7 @@ def grow_cascade(
                     f"{rates.hit_rate:6.1%} of objects and {rates.false_rate:5.1%} of false alarms; "
                     f"up to {tqdm.format_interval(left)} left"
                 )
-            if len(cascade.layers) == len(goals):
+            if len(cascade.layers) == len(goals) and not cascade.ending:
                 cascade.ending = f"all {len(goals)} planned layers are trained"
             on_layer()
 
@@ -58,33 +61,46 @@ def grow_cascade(
 def _add_layer(
     cascade: Cascade, earlier: Sequence[Layer], goal: Goal, positives: Positives, miner: Miner, rng: np.random.Generator
 ) -> str:
-    """Add one layer, or say why there can be none."""
+    """Add a layer if there can be one. Return why none can follow, if so."""
     material, layers = positives.material, [*earlier, *cascade.layers]
-    scanner = Scanner(material.window, [View(layers=layers)])
-    goal = goal._replace(coarse=goal.coarse and not scanner.refines)
+    scanner = source = Scanner(material.window, [View(layers=layers)])
+    goal, ending = goal._replace(coarse=goal.coarse and not scanner.refines), ""
+    held_objects = positives.draw(scanner, min(HELD_OUT_WINDOWS, goal.samples), rng, held_out=True, coarse=goal.coarse)
+    if held_objects.size < LEAST_POSITIVES:
+        if cascade.layers:
+            return "too few objects pass the layers so far"
+        cause = "the model finds hardly any of these objects" if layers else "the objects are flat"
+        raise InputError(f"nothing to learn from: {cause}")
+
     negatives, pixels = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=goal.coarse)
     if goal.coarse and layers and negatives.size < goal.samples / 4:  # the coarse layers have done their work
         return _add_layer(cascade, earlier, goal._replace(coarse=False), positives, miner, rng)
     if negatives.size < LEAST_NEGATIVES:
-        if not layers:
-            raise InputError(
-                f"the backgrounds give only {negatives.size} windows to learn from: they must be larger than the "
-                f"{material.window[0]}x{material.window[1]} window, and not flat"
-            )
-        return f"the backgrounds hold too few false alarms for another layer: {negatives.size} in {pixels / 1e6:.0f} megapixels"
+        ending = f"the backgrounds hold too few false alarms for more layers: {negatives.size} in "
+        ending += f"{pixels / 1e6:.0f} megapixels"
+        if scanner.refines:
+            return ending
+        goal = goal._replace(coarse=False, features=CLOSING_FEATURES)  # only a fine layer places a box well
+        source, negatives = _near_misses(layers, goal, miner, rng)
+
     count = min(goal.samples, max(8 * negatives.size, 4000))
     train = Sides(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
-    held = Sides(
-        positives.draw(scanner, min(HELD_OUT_WINDOWS, goal.samples), rng, held_out=True, coarse=goal.coarse),
-        miner.mine(scanner, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse).windows,
-    )
-    if min(train.positives.size, held.positives.size) < LEAST_POSITIVES:
-        if not cascade.layers:
-            cause = "the model finds hardly any of these objects" if layers else "the objects are flat"
-            raise InputError(f"nothing to learn from: {cause}")
-        return "too few objects pass the layers so far"
+    held_backgrounds, _ = miner.mine(source, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
+    held = Sides(held_objects, held_backgrounds)
     layer, rates, stages = train_layer(material.window, goal, train, held, material.held_out.sum(), rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]
     cascade.layers.append(layer)
     cascade.rates.append(rates)
-    return ""
+    return ending
+
+
+def _near_misses(layers: list[Layer], goal: Goal, miner: Miner, rng: np.random.Generator) -> tuple[Scanner, Windows]:
+    """Negatives that pass once the last layers reject nothing, and the scanner that gave them."""
+    width, height = window = miner.material.window
+    for strict in reversed(range(len(layers))):
+        lenient = [*layers[:strict], *(replace(layer, threshold=-1e6) for layer in layers[strict:])]
+        scanner = Scanner(window, [View(layers=lenient)])
+        negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=False)
+        if negatives.size >= LEAST_NEGATIVES:
+            return scanner, negatives
+    raise InputError(f"the backgrounds give too few windows: they must be larger than {width}x{height}, and not flat")

@@ -15,36 +15,41 @@ class TableSvm:
     """Minimises `sum(cost * max(0, 1 - label * score)^2) + ridge |w|^2 + smooth |w[b + 1] - w[b]|^2`.
 
     A window's score is `carry * prior + bias`, plus the weight of its bin in each chosen row of `bins`.
+    Before `grow`, there are no rows.
     """
 
     def __init__(
-        self, bins: np.ndarray, labels: np.ndarray, costs: np.ndarray, prior: np.ndarray, ridge: float, smooth: float
+        self, labels: np.ndarray, costs: np.ndarray, prior: np.ndarray, ridge: float, smooth: float, least_carry: float
     ) -> None:
-        self.bins, self.prior = bins, prior
+        self.prior, self._least_carry = prior, least_carry
+        self.bins, self._prices = np.empty((0, len(labels)), np.uint8), np.empty(0)
         self._labels, self._costs = labels.astype(np.float32), costs.astype(np.float32)
         self._penalty = ridge * np.eye(BINS) + smooth * _NEIGHBOURS.T @ _NEIGHBOURS
         self.carry, self.bias = 0.0, 0.0
         self.tables: dict[int, np.ndarray] = {}
         self.scores = np.zeros(len(labels), np.float32)
+        self._fit_prior()
 
     def slopes(self) -> np.ndarray:
         """For each window, how hard the loss pulls its score up (real part), and its curvature (imaginary part)."""
         return _slopes(self.scores, self._labels, self._costs)
 
-    def fit_prior(self, least_carry: float = 0.0) -> None:
+    def _fit_prior(self) -> None:
         """Newton steps on the carry and the bias."""
         for _ in range(3):
             slopes = self.slopes().astype(complex)
             weight = slopes.imag.sum() + 1e-6
             centre = (slopes.imag * self.prior).sum() / weight
             prior = self.prior - centre
-            carry = max(self.carry + (slopes.real * prior).sum() / ((slopes.imag * prior**2).sum() + 1), least_carry)
+            carry = self.carry + (slopes.real * prior).sum() / ((slopes.imag * prior**2).sum() + 1)
+            carry = max(carry, self._least_carry)
             shift = slopes.real.sum() / weight - (carry - self.carry) * centre
             self.scores += (carry - self.carry) * self.prior + shift
             self.carry, self.bias = carry, self.bias + shift
 
-    def grow(self, size: int, jobs: int, least_carry: float = 0.0) -> None:
-        """Add features, best gain first, until there are `size` or none is left, refitting along the way."""
+    def grow(self, bins: np.ndarray, prices: np.ndarray, size: int, jobs: int) -> None:
+        """Take `size` of the rows of `bins`, or all, by best gain for their price, refitting along the way."""
+        self.bins, self._prices = bins, prices
         size = min(size, len(self.bins))
         with Parallel(jobs, require="sharedmem") as parallel, bar("fitting", size) as progress:
             while len(self.tables) < size:
@@ -54,14 +59,14 @@ class TableSvm:
                 count = min(len(self.tables) // 4 + 1, size - len(self.tables))
                 shortlist = waiting[np.argsort(-np.concatenate(gains), kind="stable")]
                 self._add_best(shortlist, np.sort(np.concatenate(gains))[::-1], count)
-                self.refit(1, least_carry)
+                self.refit(1)
                 progress.update(count)
-        self.refit(4, least_carry)
+        self.refit(4)
 
-    def refit(self, sweeps: int, least_carry: float = 0.0) -> None:
+    def refit(self, sweeps: int) -> None:
         """Newton steps on one table after another."""
         for _ in range(sweeps):
-            self.fit_prior(least_carry)
+            self._fit_prior()
             for row in self.tables:
                 self._step(row)
 
@@ -86,7 +91,7 @@ class TableSvm:
 
     def _gains(self, rows: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         pull, step = self._newton(rows, slopes, np.zeros(BINS))
-        return (pull * step).sum(axis=1)
+        return (pull * step).sum(axis=1) / self._prices[rows]
 
     def _step(self, row: int) -> None:
         step = self._newton(np.array([row]), self.slopes(), self.tables[row])[1][0]

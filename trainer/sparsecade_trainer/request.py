@@ -1,0 +1,81 @@
+"""What a training run was asked for, checked before any picture is read."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from sparsecade.errors import InputError
+from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, MOST_VIEWS, SMALLEST_SIDE, Model, Pose, View, load_model
+
+Recipe = Literal["default", "paper"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `train` that shape the model."""
+
+    out: Path
+    recipe: Recipe
+    window: tuple[int, int] | None
+    pose: Pose
+    continued: str | Path | None
+    add_view: str | Path | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        if self.recipe not in ("default", "paper"):
+            raise InputError(f"the recipe must be 'default' or 'paper', not {self.recipe!r}")
+        if self.window and not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in self.window):
+            raise InputError(f"the window's sides must lie between {SMALLEST_SIDE} and {LARGEST_SIDE}: {self.window}")
+        if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MOST_MARGIN and self.seed >= 0):
+            raise InputError(
+                f"the tilt must lie in -180 to 180, the margin in 0 to {MOST_MARGIN}, the seed in 0 and up"
+            )
+        self._check_base()
+        self._check_out()
+
+    @cached_property
+    def base(self) -> Model | None:
+        """The model that this run builds on."""
+        name = self.continued or self.add_view
+        return load_model(name) if name else None
+
+    def views(self, facing_is_known: bool) -> list[View]:
+        """The model's views before training. A new one has no layers, and comes last.
+
+        A new view is one-sided if it is tilted, or is added from examples that say which way they face. With
+        `mirror`, the runtime then runs it mirrored too.
+        """
+        if self.base and self.continued:
+            return list(self.base.views)
+        facing_left = self.base is not None and facing_is_known and self.pose.mirror
+        margin = self.pose.margin or (self.base.views[0].pose.margin if self.base else 0.0)
+        pose = Pose(mirror=self.pose.mirror, tilt=self.pose.tilt, margin=margin, facing_left=facing_left)
+        view = View(mirrored=pose.mirror and (facing_left or bool(pose.tilt)), pose=pose, layers=[])
+        return [*(self.base.views if self.base else []), view]
+
+    def _check_base(self) -> None:
+        if self.continued and self.add_view:
+            raise InputError("--continue and --add-view are separate runs: give one of them")
+        if self.continued and (self.pose.tilt or self.pose.margin):
+            raise InputError("--continue keeps the model's own tilt and margin: leave them out")
+        if self.base and self.window and tuple(self.window) != self.base.window:
+            raise InputError("the model has a {}x{} window: leave out --window".format(*self.base.window))
+        if self.base and self.add_view and len(self.base.views) == MOST_VIEWS:
+            raise InputError(f"{self.add_view} already has {MOST_VIEWS} views, which is the limit")
+
+    def _check_out(self) -> None:
+        if self.out.suffix.lower() != ".json" or self.out.is_dir():
+            raise InputError(f"{self.out}: the model must be a file whose name ends in .json")
+        if self.out.exists():
+            try:
+                load_model(self.out)
+            except InputError as error:
+                raise InputError(f"{self.out} exists and is not a model: choose another name") from error
+        elif (report := self.out.with_suffix(".html")).exists() and b"sparsecade" not in report.read_bytes():
+            raise InputError(f"{report} exists and is not a training report: choose another name for the model")
+        self.out.parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(self.out.parent, os.W_OK):
+            raise InputError(f"{self.out.parent}: the folder cannot be written")
