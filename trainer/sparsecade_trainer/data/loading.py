@@ -15,7 +15,6 @@ from tqdm import tqdm
 from sparsecade.errors import InputError
 from sparsecade.folders import is_video
 from sparsecade.images import MOST_MEGAPIXELS, read_image
-from sparsecade.video.sources.base import SourceError
 from sparsecade.video.sources.opencv import open_capture
 from sparsecade_trainer.data.orientation import check_size
 from sparsecade_trainer.data.records import Picture, Problem
@@ -69,7 +68,7 @@ def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Pi
             picture = labelled.get(frame) or replace(first, frame=frame)
             check_size(picture, (grey.shape[1], grey.shape[0]))
             yield picture, grey
-    except (InputError, SourceError) as error:
+    except InputError as error:
         problems.append(Problem(str(error)))
 
 
