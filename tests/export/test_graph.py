@@ -141,6 +141,7 @@ def test_twelve_megapixels_whose_sum_overflows_32_bits(face, portrait):
     ids=["odd", "smaller than the window", "flat"],
 )
 def test_the_reference_evaluator(image, finds):
+    pytest.importorskip("onnx", minversion="1.24", reason="older evaluators cannot gather from a long vector")
     detector = Detector(random_model(1, views=2), threshold=0)
     assert bool(agreed(ReferenceEvaluator(to_onnx(detector)), detector, image)) == finds
 

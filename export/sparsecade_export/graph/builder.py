@@ -81,8 +81,8 @@ class Value:
         return op("CumSum", self, constant(axis, np.int64))
 
     def nonzero(self) -> "Value":
-        """The indices at which a vector is true."""
-        return op("NonZero", self, dtype=np.int64).flat()
+        """The indices at which a vector is true. onnxruntime's `NonZero` takes two or three times as long."""
+        return op("Compress", arange(self.size()), self)
 
     def argsort(self, *, descending: bool = False) -> "Value":
         """The order of a vector. Equal entries keep their places."""

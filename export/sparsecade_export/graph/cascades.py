@@ -60,14 +60,14 @@ def _cells(atlas: Atlas, scaled: Scaled, step: Value, scales: range) -> Value:
     wanted = (scale >= scales.start) & (scale < scales.stop) & fits & (y >= top) & (y <= bottom)
     inside = (x >= left) & (x <= where(wanted, right, -OVERHANG - 1).unsqueeze(1))
     places = (arange(y.size().cast(np.int32)) * (atlas.pitch * CELL) + OVERHANG).unsqueeze(1) + x
-    return places.flat().take(inside.flat().nonzero())
+    return op("Compress", places, inside.flat())
 
 
 def _spread(atlas: Atlas, place: Value, score: Value, x: Value, y: Value, side: Value) -> tuple[Value, Value]:
     """A square of windows for each one, with its score."""
-    moves = (((arange(side) + y) * atlas.pitch).unsqueeze(1) + (arange(side) + x)).reshape(-1, 1)
-    places = moves + place
-    return places.flat(), op("Expand", score, op("Shape", places, dtype=np.int64)).flat()
+    moves = (((arange(side) + y) * atlas.pitch).unsqueeze(1) + (arange(side) + x)).flat()
+    places = place.unsqueeze(1) + moves
+    return places.flat(), op("Expand", score.unsqueeze(1), op("Shape", places, dtype=np.int64)).flat()
 
 
 def _boxes(atlas: Atlas, scaled: Scaled, place: Value) -> Value:

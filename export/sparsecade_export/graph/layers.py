@@ -10,7 +10,7 @@ from sparsecade_export.graph.atlas import Atlas
 from sparsecade_export.graph.builder import Value, constant, loop, only_if, op, vector
 from sparsecade_export.graph.weights import Weights
 
-TAPS_AT_ONCE = 2**17  # features are taken in bunches of about this many taps, which stay in the CPU's cache
+TAPS_AT_ONCE = 2**18  # features are taken in bunches of about this many taps, which stay in the CPU's cache
 
 
 class Scaled(NamedTuple):
@@ -73,10 +73,11 @@ def _judge(atlas: Atlas, weights: Weights, scaled: Scaled, layer: Value, windows
         levels = op("Clip", sums * windows.inverse * scaled.gain[bunch] + weights.offset[bunch], low, high)
         levels = levels.cast(np.int32)
         terms = only_if("tables", is_table, lambda: op("GatherElements", weights.tables[bunch], levels, axis=1), levels)
-        return [total + op("ReduceSum", terms, vector(0), keepdims=0)]
+        ones = op("Expand", constant(1, np.int32), vector(1, terms.size()))
+        return [total + ones @ terms]  # faster than ReduceSum
 
-    (total,) = loop("features", (stop - first + size - 1) / size, add_bunch, constant([0], np.int32))
-    score = windows.score * carry + total.cast(np.float32) * scale + bias
+    (total,) = loop("features", (stop - first + size - 1) / size, add_bunch, constant([[0]], np.int32))
+    score = windows.score * carry + total.flat().cast(np.float32) * scale + bias
     return windows._replace(score=score).kept(score >= threshold)
 
 
