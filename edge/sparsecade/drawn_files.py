@@ -88,19 +88,24 @@ class VideoWriter:
         self._draft = path.absolute().with_name(f".{secrets.token_hex(8)}.mp4")
         self._writer: cv2.VideoWriter | None = None
         self._size, self._count = (0, 0), 0
+        self._fps = self._start = 0.0
         check_name(str(self._draft))
 
-    def write(self, image: np.ndarray) -> None:
+    def write(self, image: np.ndarray, seconds: float) -> None:
+        """A file gets one frame for each. Live frames are repeated or left out, to play at the true speed."""
         size = image.shape[1], image.shape[0]
         if self._writer is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             codec, self._size = cv2.VideoWriter.fourcc(*"mp4v"), size
-            fps = round(self._source.fps or _USUAL_FPS, 2)  # a camera knows it by its first frame
-            self._writer = cv2.VideoWriter(str(self._draft), cv2.CAP_FFMPEG, codec, fps, size)
+            self._fps, self._start = round(self._source.fps or _USUAL_FPS, 2), seconds  # a camera knows it by now
+            self._writer = cv2.VideoWriter(str(self._draft), cv2.CAP_FFMPEG, codec, self._fps, size)
             if not self._writer.isOpened():
                 raise InputError(f"{self._path}: a video cannot be written there")
-        self._writer.write(image if size == self._size else cv2.resize(image, self._size))
-        self._count += 1
+        image = image if size == self._size else cv2.resize(image, self._size)
+        last = round((seconds - self._start) * self._fps) if self._source.live else self._count
+        while self._count <= last:
+            self._writer.write(image)
+            self._count += 1
 
     def close(self) -> None:
         if self._writer is None:

@@ -150,7 +150,7 @@ def _video(search: Search, video: Input, target: Path | None, printer: Printer, 
                 printer.frame(source.name, frame, detections, watcher.left)
                 if writer:
                     scanned.append(watcher.regions if watcher.motion else [])
-                    writer.write(draw(frame.image, detections, list(itertools.chain(*scanned))))
+                    writer.write(draw(frame.image, detections, list(itertools.chain(*scanned))), frame.seconds)
                 count += 1
                 printer.advance()
         except EndOfSource:

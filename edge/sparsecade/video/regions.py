@@ -4,6 +4,7 @@ A region is x, y, width and height, in which the windows' centres lie, then thei
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,21 +14,28 @@ from sparsecade.scan.grouping import NESTED_SHARE
 
 Region = list[int]
 
+
+class Margin(NamedTuple):
+    """How far windows may differ from a box: in place, as a share of its size, and in size, as a factor."""
+
+    shift: float
+    factor: float
+
+
+NEEDED = Margin(0.1, 1.35)  # holds the windows that find an object
+ROOMY = Margin(0.25, 1.7)  # leaves room for it to move and grow
 ANY_SIZE = 2**20
-# The windows that find an object lie within this share of its size from its centre, and within this factor of its size.
-NEEDED_SHIFT, NEEDED_FACTOR = 0.1, 1.35
-# What is scanned for a known object leaves room for it to move and grow.
-ROOMY_SHIFT, ROOMY_FACTOR = 0.25, 1.55
 _PASSES = 3
 _STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
 
 
-def around(box: Sequence[float], slack: float = 0.0) -> Region:
-    """The windows that may find an object at the box, or up to `slack` pixels from it."""
+def around(box: Sequence[float], window: tuple[int, int], margin: Margin = ROOMY) -> Region:
+    """The windows about a box, which the frame's edge may have cut short."""
     x, y, width, height = box
-    across, down = ROOMY_SHIFT * width + slack, ROOMY_SHIFT * height + slack
+    size = max(width, height * window[0] / window[1])
+    across, down = margin.shift * size, margin.shift * size * window[1] / window[0]
     left, top = int(x + width / 2 - across), int(y + height / 2 - down)
-    return [left, top, int(2 * across) + 2, int(2 * down) + 2, int(width / ROOMY_FACTOR), int(width * ROOMY_FACTOR)]
+    return [left, top, int(2 * across) + 1, int(2 * down) + 1, int(size / margin.factor), int(size * margin.factor)]
 
 
 def sweep(bounds: Box, smallest: int) -> list[Region]:
@@ -47,31 +55,26 @@ def scan(detector: Detector, image: np.ndarray, regions: list[Region]) -> list[D
     and `regions` gains the region around it.
     """
     whole: list[Detection] = []
-    asked = regions
+    asked, window = regions, detector.model.window
     for remaining in reversed(range(_PASSES if regions else 0)):
         found = detector.detect(image, np.array(asked), 0.0)
-        cut = [each for each in found if remaining and not _is_covered(each.box, asked)]
+        cut = [each for each in found if remaining and not _is_covered(around(each.box, window, NEEDED), asked)]
         fresh = [each for each in found if each not in cut] if cut else found
         whole = without_rivals(whole, fresh) if whole else fresh
         if not cut:
             break
-        asked = [around(each.box, 0.1 * each.box[2]) for each in cut]
+        asked = [around(each.box, window) for each in cut]
         regions += asked
     return whole
 
 
-def _is_covered(box: Box, regions: list[Region]) -> bool:
-    x, y, width, height = box
-    left, right = x + (0.5 - NEEDED_SHIFT) * width, x + (0.5 + NEEDED_SHIFT) * width
-    top, bottom = y + (0.5 - NEEDED_SHIFT) * height, y + (0.5 + NEEDED_SHIFT) * height
-    small, large = width / NEEDED_FACTOR, width * NEEDED_FACTOR
-    for u, v, across, down, smallest, largest in regions:
+def _is_covered(region: Region, regions: list[Region]) -> bool:
+    x, y, width, height, small, large = region
+    for left, top, across, down, smallest, largest in regions:
         if (
-            u <= left
-            and right <= u + across
-            and v <= top
-            and bottom <= v + down
-            and smallest <= small < large <= largest
+            left <= x <= left + across - width
+            and top <= y <= top + down - height
+            and smallest <= small <= large <= largest
         ):
             return True
     return False
@@ -80,7 +83,7 @@ def _is_covered(box: Box, regions: list[Region]) -> bool:
 def without_rivals(earlier: list[Detection], later: list[Detection]) -> list[Detection]:
     """Both lists in one. Of two that a single scan would not have kept side by side, the weaker goes."""
     for found in later:
-        rivals = [other for other in earlier if _are_rivals(found.box, other.box)]
+        rivals = [other for other in earlier if are_rivals(found.box, other.box)]
         if all(found.score > rival.score for rival in rivals):
             earlier = [*(other for other in earlier if other not in rivals), found]
     return sorted(earlier, key=lambda found: -found.score)
@@ -88,10 +91,11 @@ def without_rivals(earlier: list[Detection], later: list[Detection]) -> list[Det
 
 def with_resting(found: list[Detection], resting: list[Detection]) -> list[Detection]:
     """What a scan found, and the earlier detections that it did not find anew."""
-    kept = [old for old in resting if not any(_are_rivals(old.box, new.box) for new in found)] if found else resting
+    kept = [old for old in resting if not any(are_rivals(old.box, new.box) for new in found)] if found else resting
     return sorted(found + kept, key=lambda each: -each.score)
 
 
-def _are_rivals(a: Box, b: Box) -> bool:
+def are_rivals(a: Sequence[float], b: Sequence[float]) -> bool:
+    """Whether two boxes overlap so far that they stand for one object."""
     across, down = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
     return across > 0 and across * down > NESTED_SHARE * min(a[2] * a[3], b[2] * b[3])

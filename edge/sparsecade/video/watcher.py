@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,14 +12,15 @@ from sparsecade.detection import Detection
 from sparsecade.detector import Detector
 from sparsecade.errors import InputError
 from sparsecade.video.motion import SQUARE, Motion
-from sparsecade.video.regions import ANY_SIZE, Region, around, scan, sweep, with_resting, without_rivals
+from sparsecade.video.regions import ANY_SIZE, Region, are_rivals, around, scan, sweep, with_resting, without_rivals
 from sparsecade.video.tracks import LIFETIME, RECENT, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 
 SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
-SEARCH_SECONDS = 0.09  # between searches of what moved: every third frame at 30 a second
+SEARCH_SECONDS, SEARCH_FRAMES = 0.09, 3  # between searches of what moved, whichever comes first
 FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but is followed
 RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
+_USUAL_FRAME = 1 / 30
 
 
 class _Scene:
@@ -56,6 +57,7 @@ class Watcher:
         self._scene: _Scene | None = None
         self._stamp = math.inf
         self._now = self._searched = self._swept = self._rechecked = 0.0
+        self._unsearched = 0  # frames
 
     @property
     def tracks(self) -> list[Track]:
@@ -78,7 +80,7 @@ class Watcher:
         if frame.size == 0 or not math.isfinite(seconds):
             raise InputError("a frame needs pixels, and a finite time in seconds")
         before = self._now
-        self._now += max(seconds - self._stamp, 0.0)  # a clock that is set back does not take time with it
+        self._now += seconds - self._stamp if seconds > self._stamp else _USUAL_FRAME  # a clock may stand or go back
         self._stamp = seconds
 
         scene = self._scene
@@ -115,26 +117,24 @@ class Watcher:
         return scan(self._keen, frame, self.regions) if scene.zones.confined else self._keen.detect(frame)
 
     def _scan_due(self, scene: _Scene, frame: np.ndarray, before: float) -> list[Detection]:
-        """Scan known objects, what has moved, and the sweep's next part, each when it is due."""
-        now, least = self._now, self.detector.threshold
-        self.regions, resting, sure = self._follow(scene, before)
-        if now - self._swept >= (interval := SWEEP_SECONDS / len(scene.sweep)):
-            self._swept = max(self._swept + interval, now - interval)
-            scene.sweep.append(scene.sweep.pop(0))
-            self.regions.append(scene.sweep[-1])
-        if searching := not 0 < now - self._searched < SEARCH_SECONDS:
-            self._searched = now
-            self.regions += scene.motion.take_regions()
+        """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
+        self.regions, resting, expected = self._follow(scene, before)
+        self.regions += self._sweep(scene)
+        self._unsearched += 1
+        if searching := self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS:
+            self.regions += self._search(scene)
         found = scan(self._keen, frame, self.regions)
-        if not searching and sure > sum(each.score >= least for each in found):  # one has jumped, or gone
-            self._searched, moved = now, scene.motion.take_regions()
+        if not searching and not all(any(are_rivals(box, each.box) for each in found) for box in expected):
+            moved = self._search(scene)  # one has jumped, or gone
             found = without_rivals(found, scan(self._keen, frame, moved))
             self.regions += moved
         return with_resting(found, resting) if resting else found
 
-    def _follow(self, scene: _Scene, before: float) -> tuple[list[Region], list[Detection], int]:
-        """The regions of known objects; the still ones that need no scan now; how many sure ones should be found."""
-        now, regions, resting, count = self._now, [], [], 0
+    def _follow(self, scene: _Scene, before: float) -> tuple[list[Region], list[Detection], list[Sequence[float]]]:
+        """The regions of known objects, the still ones that need no scan now, and where sure ones should be found."""
+        now, window = self._now, self.detector.model.window
+        regions, resting = [], []
+        expected: list[Sequence[float]] = []
         if recheck := now - self._rechecked >= RECHECK_SECONDS:
             self._rechecked = now
         for track in self._tracker.all:
@@ -142,11 +142,23 @@ class Watcher:
             if visible and not recheck and (track.id or not sure) and scene.motion.is_still(track.box):
                 resting.append(Detection(track.box, track.score))
             elif before - track.seen <= RECENT:
-                regions.append(around(track.expected(now)))
-                count += visible and sure
+                regions.append(around(box := track.expected(now), window))
+                if visible and sure:
+                    expected.append(box)
             elif recheck:
-                regions.append(around(track.box))
-        return regions, resting, count
+                regions.append(around(track.box, window))
+        return regions, resting, expected
+
+    def _sweep(self, scene: _Scene) -> list[Region]:
+        if self._now - self._swept < (interval := SWEEP_SECONDS / len(scene.sweep)):
+            return []
+        self._swept = max(self._swept + interval, self._now - interval)
+        scene.sweep.append(scene.sweep.pop(0))
+        return scene.sweep[-1:]
+
+    def _search(self, scene: _Scene) -> list[Region]:
+        self._searched, self._unsearched = self._now, 0
+        return scene.motion.take_regions()
 
 
 def warm_up(detector: Detector) -> None:

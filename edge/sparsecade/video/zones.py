@@ -64,7 +64,7 @@ class ZoneMap:
 
     def mask(self, step: int) -> np.ndarray:
         """1 for each square of `step` pixels that is watched or next to a watched one, else 0."""
-        mask = np.full((max(self._size[1] // step, 1), max(self._size[0] // step, 1)), not self._watched, np.uint8)
+        mask = np.full([-(-side // step) for side in self._size[::-1]], not self._watched, np.uint8)
         for value, polygons in ((1, [corners for _, corners in self._watched]), (0, self._ignored)):
             for corners in polygons:
                 cv2.fillPoly(mask, [(corners // step).astype(np.int32)], (value,))

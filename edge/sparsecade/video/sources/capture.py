@@ -20,10 +20,7 @@ class V4L2Camera(LiveSource):
     def _images(self) -> Generator[np.ndarray, None, None]:
         if sys.platform == "linux":
             device = f"/dev/video{self._spec}" if self._spec.isdecimal() else self._spec
-            if not Path(device).exists():
-                raise self._failure(f"there is no camera at {device}")
-            if not os.access(device, os.R_OK | os.W_OK):
-                raise self._failure(f"no permission to use {device}; add this user to the group `video`")
+            self._check(device)
             capture = open_capture(device, cv2.CAP_V4L2)
         else:
             capture = open_capture(int(self._spec), cv2.CAP_ANY)
@@ -39,6 +36,12 @@ class V4L2Camera(LiveSource):
                 good, image = capture.read()
         finally:
             capture.release()
+
+    def _check(self, device: str) -> None:
+        if not Path(device).exists():
+            raise self._failure(f"there is no camera at {device}")
+        if not os.access(device, os.R_OK | os.W_OK):
+            raise self._failure(f"no permission to use {device}; add this user to the group `video`")
 
     def _configure(self, capture: cv2.VideoCapture) -> None:
         width, height, fps = self.options.width, self.options.height, self.options.fps
