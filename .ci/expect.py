@@ -2,16 +2,16 @@
 
 import json
 import sys
-from importlib.resources import files
 from importlib.util import find_spec
+from pathlib import Path
 
 
 def plain() -> None:
     heavy = [name for name in ("scipy", "sklearn", "onnx", "matplotlib") if find_spec(name)]
     assert not heavy, f"a plain install brought {heavy}"
     for package in ("sparsecade", "sparsecade_export", "sparsecade_trainer"):
-        marker = files(package) / "py.typed"
-        assert marker.is_file() and str(marker).startswith(sys.prefix), marker
+        marker = Path(find_spec(package).origin).with_name("py.typed")
+        assert marker.is_file() and marker.is_relative_to(sys.prefix), marker
 
 
 def portrait() -> None:
