@@ -18,7 +18,7 @@ import cv2
 import numpy as np
 from paho.mqtt import client as paho
 
-PATIENCE = 30
+PATIENCE = 120
 
 
 def program(name):

@@ -1,5 +1,7 @@
 """One camera's thread: read, watch, report, and open the source again whenever it is lost."""
 
+import math
+import os
 import threading
 import time
 from collections import deque
@@ -7,11 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from msgspec.structs import replace
-
 from sparsecade.detector import Detector
 from sparsecade.errors import InputError, SparsecadeError
+from sparsecade.folders import is_image
 from sparsecade.service import config
 from sparsecade.service.events import Event, Kind, Presence
 from sparsecade.service.hub import Hub
@@ -21,7 +21,7 @@ from sparsecade.service.preview.view import View
 from sparsecade.service.systemd import Watchdog
 from sparsecade.service.visits import Visits
 from sparsecade.video.sources import EndOfSource, Frame, Source, is_live, open_source, public_name
-from sparsecade.video.watcher import Watcher
+from sparsecade.video.watcher import Watcher, warm_up
 from sparsecade.video.zones import Zone
 
 if TYPE_CHECKING:
@@ -42,8 +42,8 @@ class Camera:
         """Loads the model and compiles the kernels, but leaves the source alone."""
         self.name, self.settings, self.device = name, settings, device
         self.live = is_live(settings.source)
-        if not self.live and not Path(settings.source).exists():
-            raise InputError(f"{public_name(settings.source)}: no such file. A camera is `pi`, /dev/videoN or a URL")
+        if not self.live:
+            _check_recording(settings.source)
         self.state, self.error = "starting", ""
         self.view: View | None = None
         self._hub, self._watchdog, self._on_end = hub, watchdog, on_end
@@ -67,7 +67,7 @@ class Camera:
         self._stopping = threading.Event()
         self._lock = threading.RLock()  # over the visits and the namer, which the main thread changes too
         self._thread = threading.Thread(target=self._work, name=f"camera {name}", daemon=True)
-        _compile_kernels(self._detector)
+        warm_up(self._detector)
 
     def start(self) -> None:
         self._thread.start()
@@ -138,7 +138,7 @@ class Camera:
 
     def _watch(self, source: Source) -> None:
         period = 1 / self.settings.fps if self.settings.fps else 0.0
-        due, first, scanned, dropped = -np.inf, 0.0, 0, self._dropped
+        due, first, scanned, dropped = -math.inf, 0.0, 0, self._dropped
         while not self._stopping.is_set():
             self._watchdog.beat(self)
             if not self.live and not self._hub.wait_for_room(POLL_SECONDS):
@@ -224,10 +224,8 @@ class Camera:
         self._hub.publish(event, frame.image if frame and kind == "enter" else None)
 
 
-def _compile_kernels(detector: Detector) -> None:
-    """Watch a few made-up frames, so that the first real one does not wait for the compiler."""
-    watcher = Watcher(Detector(replace(detector.model, min_hits=0)))  # so that even no hits are grouped
-    frame = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
-    for step in range(3):
-        frame[:60, :60] = 120 * step
-        watcher.update(frame, step / 10)
+def _check_recording(source: str) -> None:
+    if not os.path.exists(source):  # noqa: PTH110 (Path raises on a long, mistyped URL)
+        raise InputError(f"{public_name(source)}: no such file. A camera is `pi`, /dev/videoN or a URL")
+    if Path(source).is_dir() or is_image(Path(source)):
+        raise InputError(f"{source}: not a video. For photos and folders, use `sparsecade detect`")

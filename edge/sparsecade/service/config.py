@@ -17,6 +17,7 @@ from sparsecade.video.tracks import LIFETIME
 VERSION = 1
 MOST_CAMERAS = 32
 MOST_ZONES = 32
+UNNAMED = "camera"  # the name of a camera that only the command line gives
 OUTPUTS = ("mqtt", "webhook", "snapshots", "preview")
 
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from sparsecade.errors import InputError
 from sparsecade.files import read_limited
-from sparsecade.folders import is_video
 from sparsecade.model import shipped_names
-from sparsecade.service.config import VERSION, Camera, Config, Preview
+from sparsecade.service.config import UNNAMED, VERSION, Camera, Config, Preview
 from sparsecade.service.secrets import fill_secrets, secret_path
 from sparsecade.service.tables import Keys, TableReader
+from sparsecade.video.sources import is_live
 
 MOST_KILOBYTES = 256
 MOST_DOTS = 1000  # in a line: tomllib's work grows with the square of a dotted key's length
@@ -42,7 +42,7 @@ def assemble(path: Path | None, source: str | None, camera_options: Mapping[str,
         if len(cameras) > 1:
             raise InputError(f"{path}: has {len(cameras)} cameras, and a SOURCE can take the place of only one")
         cameras = {name: replace(camera, source=source) for name, camera in cameras.items()}
-        cameras = cameras or {"camera": Camera(source=source)}
+        cameras = cameras or {UNNAMED: Camera(source=source)}
     if not cameras:
         raise InputError(f"{path}: cameras: there is none. Add a table [cameras.NAME] with a `source`")
     cameras = {name: replace(camera, **camera_options) for name, camera in cameras.items()}
@@ -82,7 +82,7 @@ def _prepare(value: object, keys: Keys, folder: Path) -> object:
     if key == "key_file" and Path(value).parent == Path("secrets"):
         return str(secret_path(Path(value).name, folder))
     text = fill_secrets(value, folder)
-    names_a_file = key in _PATH_KEYS or (key == "source" and "://" not in text and is_video(Path(text)))
+    names_a_file = key in _PATH_KEYS or (key == "source" and not is_live(text))
     if names_a_file and not (key == "model" and text in shipped_names()):
         return str(folder / (Path.home() / text[2:] if text.startswith("~/") else text))
     return text

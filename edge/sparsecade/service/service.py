@@ -12,7 +12,7 @@ from numba.core.event import install_timer
 
 from sparsecade.errors import InputError, SparsecadeError
 from sparsecade.service.camera import Camera
-from sparsecade.service.config import Config
+from sparsecade.service.config import UNNAMED, Config
 from sparsecade.service.hub import Hub, Outputs
 from sparsecade.service.logs import describe, log
 from sparsecade.service.outputs.printer import Printer
@@ -69,10 +69,10 @@ class Service:
     def run(self) -> None:
         """Work until stopped, or until every source has ended. InputError afterwards if a file could not be read."""
         assert self._first is not None, "a service runs once"
-        self._switch(self._first)
-        self._first = None
-        notify(READY=1)
         try:
+            self._switch(self._first)
+            self._first = None
+            notify(READY=1)
             self._supervise()
         finally:
             notify(STOPPING=1)
@@ -171,6 +171,8 @@ class Service:
         try:
             new = Camera(name, config.cameras[name], config.device.full_id, self._hub, self._watchdog, self._wake)
         except InputError as error:
+            if list(config.cameras) == [UNNAMED]:
+                raise
             raise InputError(f"{dotted(('cameras', name))}: {error}") from error
         old = self._cameras.get(name)
         if old and (old.settings, old.model, old.device) == (new.settings, new.model, new.device):
@@ -209,4 +211,4 @@ class Service:
 
 
 def _report_compilation(seconds: float) -> None:
-    log.info("Compiled the kernels in %.0f s. If this happens at every start, their cache cannot be written.", seconds)
+    log.info("Compiled the kernels in %.0f s. This happens once, unless their cache cannot be written.", seconds)

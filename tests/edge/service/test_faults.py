@@ -1,10 +1,11 @@
 """Faults of cameras, caches and clocks. Those of the outputs are tested with each output."""
 
+import json
 import os
 import shutil
 import signal
 import subprocess
-import sys
+import threading
 import time
 from datetime import datetime
 from pathlib import Path
@@ -13,38 +14,20 @@ import cv2
 import pytest
 from numba.core.caching import UserProvidedCacheLocator
 
+import fake_rpicam
 import sparsecade
-from service_peers import Receiver, Stream, free_port, program, until
+from service_peers import PATIENCE, Receiver, Stream, free_port, program, until
 
-RPICAM_VID = """#!{python}
-import os, pathlib, sys, time
-option = lambda name: int(sys.argv[sys.argv.index(name) + 1])
-folder = pathlib.Path(__file__).parent
-if "--list-cameras" in sys.argv:
-    sys.exit(print("0 : imx219 [3280x2464 10-bit RGGB]"))
-(folder / "pid").write_text(str(os.getpid()))
-if (folder / "unplugged").exists():
-    sys.exit("ERROR: *** no cameras available ***")
-grey = (folder / "grey").read_bytes()
-assert len(grey) == option("--width") * option("--height")
-frame = grey + b"\\x80" * (len(grey) // 2)
-while True:
-    sys.stdout.buffer.write(frame[:1000] if (folder / "torn").exists() else frame)
-    sys.stdout.flush()
-    time.sleep(1000 if (folder / "torn").exists() else 0.05)
-"""
 PI = '[cameras.door]\nsource = "pi"\nwidth = 384\nheight = 240\n'
 OUTAGE = ["enter", "leave", "camera_lost", "camera_back", "enter"]
 
 
 @pytest.fixture
 def rpicam(tmp_path, scene, monkeypatch):
-    """The folder of a stand-in for rpicam-vid, which files put there make fail."""
-    (tmp_path / "grey").write_bytes(cv2.cvtColor(scene(0.5), cv2.COLOR_BGR2GRAY).tobytes())
-    (tmp_path / "rpicam-vid").write_text(RPICAM_VID.format(python=sys.executable))
-    (tmp_path / "rpicam-vid").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    return tmp_path
+    """Puts a stand-in for rpicam-vid on the PATH, and gives a function for its process id."""
+    cv2.imwrite(str(tmp_path / "scene.png"), scene(0.5))
+    record = fake_rpicam.install(tmp_path, monkeypatch, tmp_path / "scene.png")
+    return lambda: json.loads(record.read_text())["pid"]
 
 
 def test_a_camera_that_is_absent_at_the_start(serve, scene, closing, caplog, capfd):
@@ -100,22 +83,31 @@ def test_a_real_h264_stream_whose_server_is_killed(serve, scene, tmp_path):
 def test_a_camera_process_that_dies(serve, rpicam):
     running = serve(PI)
     running.wait_for("enter")
-    (rpicam / "unplugged").touch()
-    os.kill(int((rpicam / "pid").read_text()), signal.SIGKILL)
-    until(lambda: "no cameras available" in str(running.health()["problems"]))
-    (rpicam / "unplugged").unlink()
+    os.kill(rpicam(), signal.SIGKILL)
+    assert "rpicam-vid" in running.wait_for("camera_lost")["reason"]
     running.wait_for("enter", 2)
     assert running.kinds() == OUTAGE
 
 
 def test_sigterm_in_the_middle_of_a_frame(spawn, rpicam):
-    running = spawn(PI)
+    running = spawn(PI + "timeout = 600")
     running.wait_for("enter")
-    (rpicam / "torn").touch()
-    time.sleep(0.2)
+    child = Path("/proc", str(rpicam()))
+    os.kill(rpicam(), signal.SIGSTOP)
+    (child / "fd/1").write_bytes(bytes(1000))  # the start of a frame whose rest never comes
     running.close()
-    assert running.events("leave")[0]["reason"] == "shutdown"
-    assert not Path("/proc", (rpicam / "pid").read_text()).exists()
+    assert running.events("leave")[0]["reason"] == "shutdown" and not child.exists()
+
+
+def test_a_stop_in_the_middle_of_a_scan_that_never_ends(serve, stream, monkeypatch):
+    running, scanning, free = serve(f'cameras.door.source = "{stream.url}"'), threading.Event(), threading.Event()
+    running.wait_for("enter")
+    monkeypatch.setattr("sparsecade.service.service.STOP_SECONDS", 0.1)
+    monkeypatch.setattr(sparsecade.Watcher, "update", lambda *_: (scanning.set(), free.wait(PATIENCE)))
+    assert scanning.wait(PATIENCE)
+    running.close()
+    free.set()
+    assert running.kinds() == ["enter", "leave"]
 
 
 def test_one_camera_fails_while_another_works(serve, stream, scene):

@@ -162,6 +162,16 @@ def test_a_killed_service_shows_as_unavailable(broker, closing, spawn, stream):
     until(lambda: sensors(heard)["door presence"] == "unavailable")
 
 
+def test_a_refused_topic_is_reported_and_the_others_still_work(broker, connect, tmp_path, caplog):
+    (tmp_path / "acl").write_text("topic readwrite sparsecade/#\n")
+    broker.start("allow_anonymous true", f"acl_file {tmp_path / 'acl'}")
+    output = connect()
+    for _ in range(20):
+        output.put(parcel())
+    until(lambda: output.sent == 20)
+    assert "refuses messages on homeassistant/" in output.error and len(caplog.messages) == 1
+
+
 def test_tls_and_credentials(broker, connect, tmp_path, caplog):
     cert, key, passwords = (str(tmp_path / name) for name in ("cert.pem", "key.pem", "passwords"))
     request = (

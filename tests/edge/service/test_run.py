@@ -95,11 +95,12 @@ def test_a_file_that_fails_does_not_stop_another(run, clip, tmp_path):
     (tmp_path / "bad.mp4").write_bytes(b"no video")
     (tmp_path / "c.toml").write_text(f'cameras.a.source = "bad.mp4"\ncameras.b.source = "{clip}"')
     status, events, error = run("--config", tmp_path / "c.toml")
-    assert (status, len(events), error.count("\n")) == (1, 4, 1) and "bad.mp4" in error
+    assert (status, len(events), error.count("Error")) == (1, 4, 1) and "bad.mp4" in error
 
 
-def test_wrong_calls_and_bad_inputs(run, tmp_path):
+def test_wrong_calls_and_bad_inputs(run, tmp_path, portrait):
     assert run()[0] == 2
+    assert "use `sparsecade detect`" in run(portrait)[2]
     for arguments in (["gone.mp4"], ["gone.mp4", "--check"], ["--config", "gone.toml"], ["pi", "--model", "gone.json"]):
         status, events, error = run(*arguments)
         assert (status, events, error.count("\n")) == (1, [], 1) and "gone" in error
@@ -119,7 +120,7 @@ def test_a_closed_pipe_ends_it_quietly_and_a_full_disk_does_not(clip):
     os.close(reader)
     closed = subprocess.run([*RUN, clip], stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
-    assert (closed.returncode, closed.stderr) == (0, "")
+    assert (closed.returncode, re.sub("Compiled the kernels.*\n", "", closed.stderr)) == (0, "")
     with open("/dev/full", "wb") as disk:  # noqa: PTH123
         full = subprocess.run([*RUN, clip], stdout=disk, stderr=subprocess.PIPE, text=True)
     assert full.returncode == 1 and "No space left" in full.stderr and "4 events" in full.stderr

@@ -44,6 +44,7 @@ class MqttOutput(Output):
         # Of the present connection:
         self._retained: dict[str, bytes] = {}
         self._found: set[str] = set()
+        self._refused: dict[str, str] = {}
         self._answer: ReasonCode | None = None
         self._acknowledged: dict[int, ReasonCode] = {}
         self._lost = self._announce = False
@@ -90,7 +91,7 @@ class MqttOutput(Output):
         return client
 
     def _connect(self, client: paho.Client) -> None:
-        self._retained, self._found, self._acknowledged = {}, set(), {}
+        self._retained, self._found, self._refused, self._acknowledged = {}, set(), {}, {}
         self._answer, self._lost, self._stale = None, False, True
         client.connect(self._settings.host, self._port, KEEPALIVE_SECONDS)
         client.loop_start()
@@ -114,7 +115,6 @@ class MqttOutput(Output):
                 self._send_event(client, parcel)
             if self._stale:
                 self._send_retained(client)
-                self._recover()
             if closing and not self._queue:
                 self._publish(client, self._topics.status, OFFLINE, retain=True)
                 client.disconnect()
@@ -127,19 +127,20 @@ class MqttOutput(Output):
         spare = self._settings.max_delay - parcel.age
         try:
             if spare > 0:
-                self._publish(client, self._topics.events, parcel.event.encode(), expiry=math.ceil(spare))
-                self.sent += 1
+                accepted = self._publish(client, self._topics.events, parcel.event.encode(), expiry=math.ceil(spare))
             else:
-                self._publish(client, self._topics.late_events, parcel.event.encode())
-                self.late += 1
-                fault_log.warning("%s: events older than max_delay go to %s", self.name, self._topics.late_events)
-        except PermissionError:
-            self.failed += 1
-            raise
+                accepted = self._publish(client, self._topics.late_events, parcel.event.encode())
         except OSError:
             with self._changed:
                 self._queue.appendleft(parcel)
             raise
+        if not accepted:
+            self.failed += 1
+        elif spare > 0:
+            self.sent += 1
+        else:
+            self.late += 1
+            fault_log.warning("%s: events older than max_delay go to %s", self.name, self._topics.late_events)
 
     def _send_retained(self, client: paho.Client) -> None:
         with self._changed:
@@ -153,8 +154,8 @@ class MqttOutput(Output):
             self._publish(client, topic, b"", retain=True)
         self._retained = wanted
 
-    def _publish(self, client: paho.Client, topic: str, payload: bytes, retain: bool = False, expiry: int = 0) -> None:
-        """Send one message and wait for the broker's receipt. Past `expiry` seconds the broker hands it to nobody."""
+    def _publish(self, client: paho.Client, topic: str, payload: bytes, retain: bool = False, expiry: int = 0) -> bool:
+        """Whether the broker accepts the message. Past `expiry` seconds it hands it to nobody."""
         properties = None
         if expiry and self._settings.protocol == "5":
             properties = Properties(PacketTypes.PUBLISH)
@@ -162,7 +163,14 @@ class MqttOutput(Output):
         number = client.publish(topic, payload, qos=1, retain=retain, properties=properties).mid
         self._await(lambda: number in self._acknowledged)
         if (receipt := self._acknowledged.pop(number)).is_failure:
-            raise PermissionError(f"the broker refused a message on {topic}: {receipt}")
+            self._refused.setdefault(topic, f"the broker refuses messages on {topic}: {receipt}")
+        else:
+            self._refused.pop(topic, None)
+        if self._refused:  # its access list may allow the other topics, so the connection is kept
+            self._fail(PermissionError(next(iter(self._refused.values()))))
+        else:
+            self._recover()
+        return not receipt.is_failure
 
     def _await(self, answered: Callable[[], bool]) -> None:
         with self._changed:
