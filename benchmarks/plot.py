@@ -9,11 +9,11 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from accuracy import CORRIDOR, SETS
 from common import stored
-from peers import NAMES
+from peers import LBP, NAMES
 
 OURS, THEIRS = "#c8401a", "#4a5a6a"
 PANELS = {CORRIDOR: "Corridor video", "FDDB 1-2": "News photos (FDDB 1-2)"}
@@ -26,10 +26,9 @@ def draw(path: Path) -> None:
         sys.exit("Run race.py and accuracy.py --peers first.")
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), PANELS.items(), strict=True):
-        runners = sorted((runner for runner in times if name in accuracy[runner]), key=times.__getitem__)
-        for place, runner in enumerate(runners):
+        for runner in (each for each in times if name in accuracy[each]):
             point, ours = (times[runner], accuracy[runner][name]["at_false"]), runner not in NAMES
-            colour, below = OURS if ours else THEIRS, place % 2 == 0
+            colour, below = OURS if ours else THEIRS, ours or runner == LBP
             axes.plot(*point, "o", color=colour, markersize=8)
             axes.annotate(
                 f"{runner.strip('`')}\n{point[1]:.3f}, {point[0]:.1f} ms",
@@ -45,6 +44,7 @@ def draw(path: Path) -> None:
         axes.set(xscale="log", xlim=(min(times.values()) / 2, max(times.values()) * 2), ylim=(0, 1.17))
         axes.set(title=f"{title}: recall at {SETS[name][1]} false", xlabel="ms for a 640x480 frame, one thread")
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1])
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
