@@ -8,7 +8,8 @@ import numpy as np
 
 from sparsecade.detection import Box
 from sparsecade.jit import inline, kernel
-from sparsecade.video.regions import Region
+
+Region = list[int]  # x, y, width and height, in which the windows' centres lie; their smallest and largest width
 
 SQUARE = 3  # samples across and down
 LEAST_CHANGES = 2  # in a square that moves

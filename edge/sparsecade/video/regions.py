@@ -1,7 +1,4 @@
-"""Regions to scan, and scanning them so that each object gets the answer of a full scan.
-
-A region is x, y, width and height, in which the windows' centres lie, then their smallest and largest width.
-"""
+"""Regions to scan, and scanning them so that each object gets the answer of a full scan."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,8 +8,7 @@ import numpy as np
 from sparsecade.detection import Box, Detection
 from sparsecade.detector import Detector
 from sparsecade.scan.grouping import NESTED_SHARE
-
-Region = list[int]
+from sparsecade.video.motion import Region
 
 
 class Margin(NamedTuple):

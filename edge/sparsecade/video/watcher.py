@@ -11,8 +11,8 @@ from sparsecade.arrays import checked_pixels
 from sparsecade.detection import Detection
 from sparsecade.detector import Detector
 from sparsecade.errors import InputError
-from sparsecade.video.motion import SQUARE, Motion
-from sparsecade.video.regions import ANY_SIZE, Region, are_rivals, around, scan, sweep, with_resting, without_rivals
+from sparsecade.video.motion import SQUARE, Motion, Region
+from sparsecade.video.regions import ANY_SIZE, are_rivals, around, scan, sweep, with_resting, without_rivals
 from sparsecade.video.tracks import LIFETIME, RECENT, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 

@@ -7,11 +7,15 @@ import cv2
 from sparsecade.video.sources.base import SourceError
 from sparsecade.video.sources.passwords import public_name
 
-
 # OpenCV reads these once, at the process's first use of FFmpeg, so they are set as early as can be.
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 os.environ.pop("OPENCV_FFMPEG_DEBUG", None)
 os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or one stream that hangs keeps all others from opening
+
+
+def silence() -> None:
+    """Turn off OpenCV's own log, for the whole process. Its FFmpeg's is off since this module's import."""
+    (cv2.utils.logging if hasattr(cv2.utils, "logging") else cv2).setLogLevel(0)
 
 
 def check_name(name: str) -> None:
@@ -22,7 +26,7 @@ def check_name(name: str) -> None:
 
 def open_capture(target: str | int, backend: int, *parameters: int) -> cv2.VideoCapture:
     """A reader, which may have failed to open."""
-    (cv2.utils.logging if hasattr(cv2.utils, "logging") else cv2).setLogLevel(0)
+    silence()
     if isinstance(target, str):
         check_name(target)
     return cv2.VideoCapture(target, backend, parameters)
