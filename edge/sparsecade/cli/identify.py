@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from sparsecade.cli.options import max_size_option, min_size_option, model_option, threads_option
-from sparsecade.cli.sources import process, source_options
-from sparsecade.detector import Detector
+from sparsecade.cli.sources import load_detector, process, source_options
 from sparsecade.recognition import Recogniser
 from sparsecade.recognition.search import CropSearch, NameSearch
 
@@ -50,8 +49,6 @@ def command(
       sparsecade identify visitor.jpg --people people.bin
       sparsecade identify /dev/video0 --people people.bin --json
     """
-    if min_size and max_size and min_size > max_size:
-        raise click.UsageError("--min-size is above --max-size")
+    detector = load_detector(model, min_size=min_size, max_size=max_size, threads=threads)
     recogniser = Recogniser.load(people, threshold)
-    detector = Detector.load(model, min_size=min_size, max_size=max_size, threads=threads)
     process((CropSearch if crops else NameSearch)(detector, recogniser, motion=not no_motion), **sources)

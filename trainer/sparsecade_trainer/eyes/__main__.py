@@ -35,7 +35,7 @@ def main(part: str, data: Path, out: Path) -> None:
         exact = read_chips([caltech], 32)
         rough = relabel(*read_chips([fairface], 32), fit_rounds(*exact, clutter, copies=4))
         chips, points = (np.concatenate(parts) for parts in zip(exact, exact, rough, strict=True))
-        np.save(out / WEIGHTS.name, fit_rounds(chips, points, clutter).astype(np.float16))
+        np.save(out / WEIGHTS.name, fit_rounds(chips, points, clutter, copies=4).astype(np.float16))
     else:
         with tempfile.TemporaryDirectory() as folder:  # takes the report and the checkpoint
             pairs = read_pairs([caltech, fairface], 3000)

@@ -17,3 +17,9 @@ def degrade(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         _, data = cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 95))])
         stored = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
     return cv2.resize(stored, (width, height))
+
+
+def defocus(grey: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A blurred copy under sharp grain, as from a missed focus or a scanned print."""
+    blurred = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.6, 2))
+    return np.clip(blurred + rng.normal(0, rng.uniform(0, 6), grey.shape), 0, 255).astype(np.uint8)

@@ -6,7 +6,7 @@ from tqdm import tqdm
 
 from sparsecade.eyes.chip import FACE, SIDE
 from sparsecade.eyes.landmarks import INPUTS, MEAN_SHAPE, OUTPUTS, SPANS, fit_box, observe, refine
-from sparsecade_trainer.eyes.degrade import degrade
+from sparsecade_trainer.eyes.degrade import defocus, degrade
 
 RIDGE = 5e-5  # for each sample
 _NEAR = 0.1  # of a box: landmarks this near their labels are on the face
@@ -47,11 +47,12 @@ def relabel(chips: np.ndarray, points: np.ndarray, weights: np.ndarray) -> tuple
 
 
 def _augment(chips: np.ndarray, points: np.ndarray, copies: int, rng: np.random.Generator) -> tuple[list, np.ndarray]:
-    """Every other copy is mirrored, and half are degraded."""
+    """Every other copy is mirrored, and about half are degraded or out of focus."""
     mirrored = (SIDE - 1 - points.conj())[:, [1, 0, 2, 3]]
     faces = [chip[:, ::-1].copy() if copy % 2 else chip for copy in range(copies) for chip in chips]
     truth = np.concatenate([mirrored if copy % 2 else points for copy in range(copies)])
-    return [degrade(face, rng) if rng.random() < 0.5 else face for face in faces], truth
+    faces = [defocus(face, rng) if rng.random() < 0.25 else face for face in faces]
+    return [degrade(face, rng) if rng.random() < 0.4 else face for face in faces], truth
 
 
 def _starts(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
