@@ -141,7 +141,7 @@ class Camera:
         due, first, scanned, dropped = -math.inf, 0.0, 0, self._dropped
         while not self._stopping.is_set():
             self._watchdog.beat(self)
-            if not self.live and not self._hub.wait_for_room(POLL_SECONDS):
+            if not self.live and not self._hub.catch_up(POLL_SECONDS):
                 continue
             if (frame := source.read(POLL_SECONDS)) is None or (period and frame.seconds < due):
                 continue

@@ -68,10 +68,10 @@ class Hub:
         for output in self._running():
             output.keep_names(names)
 
-    def wait_for_room(self, timeout: float) -> bool:
+    def catch_up(self, timeout: float) -> bool:
         """Whether the local outputs have caught up within the time."""
         local = (output for output in self._running() if output.name in ("stdout", "snapshots"))
-        return all(output.wait_for_room(timeout, most=0) for output in local)
+        return all(output.catch_up(timeout) for output in local)
 
     def health(self) -> dict[str, dict[str, object]]:
         return {output.name: output.health() for output in self._running()}

@@ -125,7 +125,7 @@ class Service:
         if self._printer.reader_left:
             return True
         ended = all(camera.state in ("ended", "failed") for camera in self._cameras.values())
-        return ended and self._printer.wait_for_room(TICK_SECONDS, most=0)
+        return ended and self._hub.catch_up(TICK_SECONDS)
 
     def _status(self) -> str:
         health = self.health()

@@ -124,7 +124,7 @@ def test_a_stalled_reader_of_the_events_blocks_nobody(started):
     output = started(Printer(writer))
     for _ in range(3000):
         output.put(parcel())
-    assert output.dropped > 0
+    assert output.dropped > 0 and not output.catch_up(0)
     os.close(reader)
     until(lambda: output.reader_left)
     output.close()

@@ -21,6 +21,7 @@ class Output:
         self.sent = self.failed = self.late = self.dropped = 0
         self.error: str | None = None
         self._queue: deque[Parcel] = deque()
+        self._busy = False
         self._changed = threading.Condition()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self.work, name=self.name, daemon=True)
@@ -42,12 +43,10 @@ class Output:
     def show(self, cameras: Mapping[str, Presence], naming: bool) -> None:
         """Take note of what each camera sees now. Most outputs care for events only."""
 
-    def wait_for_room(self, timeout: float, most: int) -> bool:
-        """Whether no more than `most` events wait within the time. A video file can wait for that; a camera cannot."""
-        if len(self._queue) <= most:
-            return True
+    def catch_up(self, timeout: float) -> bool:
+        """Whether all events are delivered within the time. A video file can wait for that; a camera cannot."""
         with self._changed:
-            return self._changed.wait_for(lambda: len(self._queue) <= most, timeout)
+            return self._changed.wait_for(lambda: not self._queue and not self._busy, timeout)
 
     def keep_names(self, names: Container[object]) -> None:
         """Take all other names out of the events that still wait."""
@@ -87,9 +86,12 @@ class Output:
     def work(self) -> None:
         while True:
             with self._changed:
+                self._busy = False
+                self._changed.notify_all()
                 self._changed.wait_for(lambda: self._queue or self._closing.is_set())
                 if (parcel := self._take()) is None:
                     return
+                self._busy = True
             try:
                 self.deliver(parcel)
             except Exception as error:  # no fault may end the thread
@@ -98,7 +100,6 @@ class Output:
 
     def _take(self) -> Parcel | None:
         with self._changed:
-            self._changed.notify_all()
             return self._queue.popleft() if self._queue else None
 
     def _fail(self, error: BaseException) -> None:
