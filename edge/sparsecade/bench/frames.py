@@ -70,7 +70,7 @@ def time_steps(footage: Footage, size: tuple[int, int], detector: Detector) -> d
     for sample in _samples(footage, size):
         reads.append(sample.read_ms)
         profile.runcall(watcher.update, sample.image, sample.seconds)
-    totals = {entry.code: entry.totaltime for entry in profile.getstats()}  # type: ignore[attr-defined]
+    totals = {entry.code: entry.totaltime for entry in profile.getstats()}
 
     def spent(*functions: Callable) -> float:
         return 1000 * sum(totals.get(function.__code__, 0.0) for function in functions) / len(reads)

@@ -23,8 +23,9 @@ from sparsecade.inputs import Input, expand
 from sparsecade.model import load_model
 from sparsecade.parallel import ahead, cores
 from sparsecade.search import Search
-from sparsecade.video.sources import EndOfSource, open_source
+from sparsecade.video.sources import is_live, open_source
 from sparsecade.video.sources.base import EXPOSURES
+from sparsecade.video.watcher import warm_up
 
 MOST_PHOTOS_AT_ONCE = 8
 INTERRUPTED = 130
@@ -135,17 +136,16 @@ def _photos_at_once() -> int:
 
 
 def _video(search: Search, video: Input, target: Path | None, printer: Printer, camera: dict[str, Any]) -> None:
+    if is_live(video.spec):
+        warm_up(search.detector)  # or the first seconds would be dropped
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(open_source(video.spec, **camera))
         watcher, count = search.new_watcher(), 0
         writer = target and stack.enter_context(contextlib.closing(VideoWriter(target, source)))
         scanned: deque[list] = deque(maxlen=3)  # the regions of one frame alone would flicker
-        frames: Iterator = iter(source)
-        if not source.live:  # decode beside the scan
-            frames = stack.enter_context(contextlib.closing(ahead(source.read, itertools.repeat(None), 1)))
         printer.start_progress(source.length, "frames")
         try:
-            for frame in frames:
+            for frame in source:
                 detections = search.in_frame(watcher, frame.image, frame.seconds)
                 printer.frame(source.name, frame, detections, watcher.left)
                 if writer:
@@ -153,8 +153,6 @@ def _video(search: Search, video: Input, target: Path | None, printer: Printer, 
                     writer.write(draw(frame.image, detections, list(itertools.chain(*scanned))), frame.seconds)
                 count += 1
                 printer.advance()
-        except EndOfSource:
-            pass
         except KeyboardInterrupt:
             if source.live:  # for a camera it is the normal end
                 sys.exit(int(printer.failed))

@@ -1,9 +1,12 @@
 import contextlib
+import functools
 import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import cv2
 import numpy as np
@@ -127,6 +130,17 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_drops_are_counted(stream):
     assert first.seconds < second.seconds
     assert second.seconds == pytest.approx(asked, abs=5)
     assert second.image.shape == (400, 300, 3)
+
+
+def test_a_recording_behind_a_url_waits_for_a_slow_reader(tmp_path):
+    write_clip(tmp_path / "a.avi", visit()[:5])
+    with HTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        with open_source(f"http://127.0.0.1:{server.server_port}/a.avi") as source:
+            first = source.read()
+            time.sleep(0.5)
+            assert [each.index for each in (first, *source)] == [0, 1, 2, 3, 4]
+        server.shutdown()
 
 
 @pytest.mark.parametrize("fault", ["stall", "end", "garbage"])

@@ -57,7 +57,7 @@ class V4L2Camera(LiveSource):
 
 
 class NetworkStream(LiveSource):
-    """An RTSP or HTTP stream. A recording behind a URL is played at its own rate, and ends as a file does."""
+    """An RTSP or HTTP stream. A recording behind a URL is played whole at its own rate, and ends as a file does."""
 
     def _images(self) -> Generator[np.ndarray, None, None]:
         scheme, _, rest = self._spec.partition(":")
@@ -69,12 +69,14 @@ class NetworkStream(LiveSource):
             if not capture.isOpened():
                 raise self._failure("the stream cannot be opened; check its address, the login and the network")
             self.fps, length = stated(capture, cv2.CAP_PROP_FPS), stated(capture, cv2.CAP_PROP_FRAME_COUNT)
-            start, count = time.monotonic(), 0
+            due, count = time.monotonic() + 1 / (self.fps or 1), 0
             while (result := capture.read())[0]:
                 yield result[1]
                 count += 1
                 if length and self.fps:
-                    self._closing.wait(start + count / self.fps - time.monotonic())
+                    self._wait_for_reader()
+                    self._closing.wait(due - time.monotonic())
+                    due = max(due, time.monotonic()) + 1 / self.fps
             if length and count >= 0.95 * length:  # the length may be an estimate
                 raise EndOfSource(f"{self.name}: the recording has ended")
             raise self._failure("the stream has ended or stalled")

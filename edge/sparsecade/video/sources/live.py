@@ -54,11 +54,20 @@ class LiveSource(Source):
                 if self._error:
                     raise self._error
                 return None
+            self._deadline = time.monotonic() + self.options.stall_seconds
+            self._changed.notify_all()
         return frame._replace(image=self._upright(self._as_bgr(frame.image)))
 
     def close(self) -> None:
         self._closing.set()
+        with self._changed:
+            self._changed.notify_all()
         self._thread.join(_CLOSE_SECONDS)
+
+    def _wait_for_reader(self) -> None:
+        """For a source that can wait, and so need drop nothing."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._newest is None or self._closing.is_set())
 
     def _receive(self) -> None:
         error: SparsecadeError = self._failure("it gives no more frames")

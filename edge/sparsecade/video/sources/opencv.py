@@ -10,7 +10,6 @@ from sparsecade.video.sources.passwords import public_name
 # OpenCV reads these once, at the process's first use of FFmpeg, so they are set as early as can be.
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 os.environ.pop("OPENCV_FFMPEG_DEBUG", None)
-os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or one stream that hangs keeps all others from opening
 
 
 def silence() -> None:
@@ -27,6 +26,7 @@ def check_name(name: str) -> None:
 def open_capture(target: str | int, backend: int, *parameters: int) -> cv2.VideoCapture:
     """A reader, which may have failed to open."""
     silence()
+    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or one stream that hangs keeps all others from opening
     if isinstance(target, str):
         check_name(target)
     return cv2.VideoCapture(target, backend, parameters)
