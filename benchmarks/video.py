@@ -24,7 +24,7 @@ from sparsecade_trainer.data import read_dataset
 from sparsecade_trainer.evaluation import score_scenes
 
 FPS, NOISE = 30, 3.0  # of the made-up clips; a deviation in grey levels
-ONE_FACE = 160  # a frame of the corridor with a face in full view
+OCCUPIED = 160  # a frame of the corridor with two faces in view
 FALSE = 40
 
 Clip = Iterable[tuple[np.ndarray, float]]
@@ -153,13 +153,13 @@ def main() -> None:
     cv2.setNumThreads(1)
     video, detector = options.data / "video", Detector.load(options.model, min_size=SMALLEST_FACE)
     warm_up(detector)
-    empty, occupied = itertools.islice(frames(video / "corridor.mp4", ONE_FACE), 2)
+    empty, occupied = itertools.islice(frames(video / "corridor.mp4", OCCUPIED), 2)
     clips = {
         "corridor (busy, 24 people)": recording(video / "corridor.mp4"),
         "room (mostly empty)": recording(video / "room.mp4"),
         "traffic (motion, no face)": recording(video / "traffic.avi"),
         "a still scene with sensor noise": still(empty, [1] * 600),
-        "the same with a face": still(occupied, [1] * 600),
+        "the same with two faces": still(occupied, [1] * 600),
     }
     print_table(
         ["clip", "full scan, mean ms", "watcher, mean ms", "gain", "watcher, 99% ms", "confirmed tracks"],
