@@ -15,13 +15,13 @@ demo: .venv/installed
 	.venv/bin/python examples/demo.py out
 
 test: .venv/installed
-	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	.venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile -rfEs
 
 lint: .venv/installed
-	.venv/bin/ruff check .
-	.venv/bin/ruff format --check .
-	.venv/bin/mypy
-	.venv/bin/lint-imports --no-cache
+	failed=0; \
+	for check in 'ruff check' 'ruff format --check' mypy 'lint-imports --no-cache --no-logo'; do \
+		.venv/bin/$$check || failed=1; \
+	done; exit $$failed
 
 benchmark: .venv-peers/installed
 	$(if $(DATA),,$(error Name the data folder: make benchmark DATA=folder))
