@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,7 +32,8 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: object, target_context: object) -> object:
         try:
-            return super().load_overload(sig, target_context)
+            rtsys.initialize(target_context)  # all that a hit needs; numba's own way imports its whole compiler
+            return self._load_overload(sig, target_context)
         except Exception:  # a damaged pickle can raise anything
             with contextlib.suppress(OSError):
                 self.flush()

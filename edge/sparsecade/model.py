@@ -174,7 +174,7 @@ def decode_model(data: bytes, origin: object) -> Model:
             raise ValueError(f"`version` is {header.version}, and this release reads {VERSION}: upgrade sparsecade")
         return msgspec.json.decode(text, type=Model)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{origin}: not a usable model: {error}") from error
+        raise InputError(f"{origin}: not a usable model: {' '.join(str(error).split())}") from error
 
 
 def shipped_names() -> list[str]:

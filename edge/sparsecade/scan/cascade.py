@@ -91,7 +91,9 @@ def _term(value: Lanes, inverse: Lanes, feature: Any, layer: Any) -> Lanes:
 
 
 @inline
-def _score(program: Program, layer: Any, integral: np.ndarray, quads: Quads, inverse: Lanes, score: Lanes) -> Lanes:
+def layer_score(
+    program: Program, layer: Any, integral: np.ndarray, quads: Quads, inverse: Lanes, score: Lanes
+) -> Lanes:
     total = spread(-layer.zero)
     for i in range(np.uint32(layer.bounds[0]), np.uint32(layer.bounds[1])):
         feature = program.features[i]
@@ -133,6 +135,6 @@ def run_layers(program: Program, span: tuple[int, int], integral: np.ndarray, qu
             at = queue.places[np.uint64(first) :]
             places = (np.intp(at[0]), np.intp(at[1]), np.intp(at[2]), np.intp(at[3]))
             inverse, score = load(queue.inverses, first * QUAD, None), load(queue.scores, first * QUAD, None)
-            score = _score(program, layer, integral, places, inverse, score)
+            score = layer_score(program, layer, integral, places, inverse, score)
             count = enqueue(queue, count, places, inverse, score, at_least(score, spread(layer.threshold)))
     return count

@@ -11,7 +11,7 @@ from sparsecade.scan.grid import ANCHOR, CELL, RATIOS, STEPS, lattice_windows
 from sparsecade.scan.lanes import LANES
 from sparsecade.scan.terms import layer_terms
 
-TILE_COLUMNS, TILE_ROWS = 64, 32  # in cells: a row of them is one bit mask, and a tile stays in the CPU's cache
+TILE_COLUMNS, TILE_ROWS = 64, 48  # in cells: a row of them is one bit mask, and a tile stays in the CPU's cache
 CHUNK = CELL * LANES  # lattice points that are integrated at once
 
 _FEATURE = np.dtype(

@@ -6,10 +6,10 @@ import numpy as np
 
 from sparsecade.jit import inline, kernel
 from sparsecade.scan.blocks import Blocks
-from sparsecade.scan.cascade import enqueue, normalise, run_layers, window_sum
+from sparsecade.scan.cascade import enqueue, layer_score, normalise, run_layers, window_sum
 from sparsecade.scan.grid import ANCHOR, CELL, FIRST_CELL, STEPS
 from sparsecade.scan.integral import Tile, integrate, phases
-from sparsecade.scan.lanes import LANES, QUAD, lowest_bit, spread, take_ticket
+from sparsecade.scan.lanes import LANES, QUAD, at_least, spread, take_ticket
 from sparsecade.scan.program import TILE_COLUMNS, TILE_ROWS, Program
 
 ALL_LANES = (1 << LANES) - 1
@@ -46,12 +46,11 @@ def _record(hit: Any, program: Program, cascade: Any, place: _Place, x: int, y: 
 def _queue_anchors(program: Program, cascade: Any, tile: Tile, octave: int, rows: int) -> int:
     """Queue the anchors of the wanted cells, in rows of 16, and return the number of quads."""
     count = 0
-    for row in range(rows):
-        wanted = tile.wanted[cascade.step, row]
-        while wanted:
-            column = lowest_bit(wanted)
-            alive = np.int64(np.uint64(wanted) >> np.uint64(column)) & ALL_LANES
-            wanted ^= alive << column
+    for column in range(0, TILE_COLUMNS, LANES):  # strip by strip, so that the rows in use stay in the nearest cache
+        for row in range(rows):
+            alive = tile.wanted[cascade.step, row] >> column & ALL_LANES
+            if alive == 0:
+                continue
             at = row * CELL * program.pitch + column
             plain = (row * CELL + ANCHOR) * program.pitch + column * CELL + cascade.anchor
             squares = phases(
@@ -64,8 +63,13 @@ def _queue_anchors(program: Program, cascade: Any, tile: Tile, octave: int, rows
             inverse, lively = normalise(sums, squares, cascade.width * cascade.height, octave)
             if not cascade.first == cascade.first_fine < cascade.stop:  # without coarse layers, every cell goes on
                 alive &= lively
+            score = spread(0.0)
+            if cascade.first < cascade.first_fine:  # the first layer sees whole rows, which a wide CPU loads at once
+                layer = program.layers[np.uint32(cascade.first)]
+                score = layer_score(program, layer, tile.split[np.uint64(at) :], None, inverse, score)
+                alive &= at_least(score, spread(layer.threshold))
             places = (at, at + QUAD, at + 2 * QUAD, at + 3 * QUAD)
-            count = enqueue(tile.anchors, count, places, inverse, spread(0.0), alive)
+            count = enqueue(tile.anchors, count, places, inverse, score, alive)
     return count
 
 
@@ -96,7 +100,7 @@ def _scan_tile(
 ) -> int:
     """One cascade at one scale. Return the new count of hits."""
     quads = _queue_anchors(program, cascade, tile, place.octave, rows)
-    quads = run_layers(program, (cascade.first, cascade.first_fine), tile.split, tile.anchors, quads)
+    quads = run_layers(program, (cascade.first + 1, cascade.first_fine), tile.split, tile.anchors, quads)
     quads = _queue_windows(program, cascade, tile, place.octave, quads)
     quads = run_layers(program, (cascade.first_fine, cascade.stop), tile.sums, tile.windows, quads)
     for window in range(quads * QUAD):
