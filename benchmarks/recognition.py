@@ -165,7 +165,7 @@ def read_nrc(data: Path) -> tuple[Split, list[list[tuple[np.ndarray, list[Detect
 
 
 def read_corridor(data: Path) -> tuple[Ours, list[list[Track]]]:
-    """Each walker is enrolled from the near half of their walk, and tested on the far half."""
+    """Each walker's one track, and their faces to enrol from its second half, which is near the camera."""
     detector, finder = Detector.load("face"), EyeFinder.load()
     labels = json.loads((data / "video/corridor.json").read_text())
     frame_of, labelled = {image["id"]: image["frame"] for image in labels["images"]}, defaultdict(list)
@@ -184,7 +184,10 @@ def read_corridor(data: Path) -> tuple[Ours, list[list[Track]]]:
 
 
 def track_rates(ours: Ours, tracks: list[list[Track]], size: int, *, halved: bool = False) -> tuple[float, float]:
-    """The shares of enrolled people's tracks that get their name alone, and of strangers' tracks that ever get one."""
+    """The shares of enrolled people's tracks that get their name alone, and of strangers' tracks that ever get one.
+
+    With `halved`, an enrolled person's track ends where the faces that were enrolled begin.
+    """
     right, wrong = [], []
     for first in range(len(tracks)):
         who = (first + np.arange(size)) % len(tracks)
@@ -248,7 +251,7 @@ def speed_table(data: Path, ours: Ours, lbph: Lbph, crops: Split) -> None:
         "name alone, ORL": (lambda face: forty.decide(forty.similarities(face)), ours.split.test),
         "LBPH, ORL": (lbph.model.predict, crops.test),
     }
-    times = median_milliseconds(runners, 200)
+    times = {name: median_milliseconds({name: runner}, 200)[name] for name, runner in runners.items()}
     with tempfile.TemporaryDirectory() as folder:
         later = shutil.ignore_patterns("0[6-9].*", "10.*")
         shutil.copytree(data / "people/orl", Path(folder, "orl"), ignore=later)
