@@ -3,11 +3,12 @@
 An array of features has one row each: kind (an index into KINDS), x, y, cell width, cell height, in window pixels.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-KINDS = ("2h", "2v", "3h", "3v", "4")
+Kind = Literal["2h", "2v", "3h", "3v", "4"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 CELLS = np.array([(2, 1), (1, 2), (3, 1), (1, 3), (2, 2)])  # cells across and down, for each kind
 MOST_TAPS = 9
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta
 
 from sparsecade.errors import InputError
-from sparsecade.features import CELLS, KINDS
+from sparsecade.features import CELLS, KINDS, Kind
 from sparsecade.files import read_limited
 
 VERSION = 1
@@ -30,7 +30,7 @@ Count = Annotated[int, Meta(ge=0)]
 Side = Annotated[int, Meta(ge=SMALLEST_SIDE, le=LARGEST_SIDE)]
 Place = Annotated[int, Meta(ge=0, le=LARGEST_SIDE)]
 Length = Annotated[int, Meta(ge=1, le=LARGEST_SIDE)]
-Feature = tuple[Literal["2h", "2v", "3h", "3v", "4"], Place, Place, Length, Length]
+Feature = tuple[Kind, Place, Place, Length, Length]
 Table = Annotated[list[Annotated[int, Meta(ge=-128, le=127)]], Meta(min_length=BINS, max_length=BINS)]
 
 

@@ -83,8 +83,16 @@ def train(
         runs.append(_record(request, index, material, cascade))
         say(f"Training ended because {cascade.ending}.")
 
-    settings = {"min_hits": base.min_hits if base else MIN_HITS[recipe], "halfway": base.halfway if base else 1.0}
-    model = Model(format="sparsecade", version=1, window=material.window, training=runs, views=views, **settings)
+    min_hits, halfway = (base.min_hits, base.halfway) if base else (MIN_HITS[recipe], 1.0)
+    model = Model(
+        format="sparsecade",
+        version=1,
+        window=material.window,
+        min_hits=min_hits,
+        halfway=halfway,
+        training=runs,
+        views=views,
+    )
     say("Judging the model on the pictures that were held back")
     model, held, before = calibrate(decode_model(model.encode(), out), base, material, jobs)
     write_atomically(out, model.encode())
@@ -111,9 +119,8 @@ def _review(material: Material) -> None:
     if not len(material.backgrounds):
         raise InputError("crops hold no background: add --backgrounds with photos or video that lack the object")
     width, height = material.window
-    say(
-        f"{objects:,} objects ({held:,} held back), {len(material.backgrounds):,} backgrounds, a {width}x{height} window"
-    )
+    backgrounds = len(material.backgrounds)
+    say(f"{objects:,} objects ({held:,} held back), {backgrounds:,} backgrounds, a {width}x{height} window")
 
 
 def _train_view(

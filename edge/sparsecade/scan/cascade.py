@@ -26,7 +26,7 @@ from sparsecade.scan.lanes import (
 )
 from sparsecade.scan.program import Program
 
-Quads = tuple[int, int, int, int] | None  # as `load` takes them
+Quads = tuple[Any, ...] | None  # as `load` takes them
 
 
 class Queue(NamedTuple):
@@ -108,7 +108,7 @@ def layer_score(
 
 
 @inline
-def enqueue(queue: Queue, count: int, places: Quads, inverse: Lanes, score: Lanes, alive: int) -> int:
+def enqueue(queue: Queue, count: int, places: tuple, inverse: Lanes, score: Lanes, alive: int) -> int:
     """Append the quads that have a window alive to the `count` there are. Return the new count."""
     second = count + (alive & 0x000F != 0)
     third = second + (alive & 0x00F0 != 0)

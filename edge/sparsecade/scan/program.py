@@ -72,7 +72,8 @@ def pack(window: tuple[int, int], views: Sequence[View]) -> Program:
     sizes = lattice_windows(window)
     widest, tallest = sizes[-1].tolist()
     pitch = -(-(TILE_COLUMNS * CELL + widest) // CHUNK) * CHUNK
-    cascades, layers, features, count = [], [], [np.zeros(0, _FEATURE)], 0
+    layers: list[tuple] = []
+    cascades, features, count = [], [np.zeros(0, _FEATURE)], 0
     for step in range(STEPS):
         width, height = sizes[step]
         x, y = np.array([0, width, 0, width]), np.array([0, 0, height, height])

@@ -15,13 +15,13 @@ LOOK = np.dtype(
 
 
 @inline
-def _reflect(position: float, last: int) -> float:
+def _reflect(position: Any, last: int) -> Any:
     position = abs(position)
     return max(min(position, np.float32(2 * last - 0.002) - position), np.float32(0))
 
 
 @inline
-def _sample(crop: np.ndarray, x: float, y: float) -> float:
+def _sample(crop: np.ndarray, x: Any, y: Any) -> np.float32:
     x, y = _reflect(x, crop.shape[1] - 1), _reflect(y, crop.shape[0] - 1)
     column, row = np.uint32(x), np.uint32(y)
     across, down, one = x - np.float32(column), y - np.float32(row), np.uint32(1)

@@ -21,7 +21,6 @@ SUBPROBLEMS, LANDWEBER_STEPS = 20, 150
 FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
 MOST_LINEAR, WILD_CARDS = 3000, 5000
 LEAST_GROUPS = 300
-PRICE = 1.0
 POLISHES, MOST_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
 DOUBT = 6.0  # a threshold from n held-out objects is lowered by DOUBT / n deviations of their scores
 
@@ -72,7 +71,7 @@ def train_layer(
         ranges = feature_ranges(
             feature_values(windows.take(_some(np.arange(windows.size), 1000, rng)), window, features)
         )
-        prices = (CELLS[features[:, 0]] + 1).prod(axis=1) ** PRICE if goal.coarse else np.ones(len(features))  # taps
+        prices = (CELLS[features[:, 0]] + 1).prod(axis=1) if goal.coarse else np.ones(len(features))  # taps
         svm = new_svm()
         svm.grow(binned(windows, window, features, ranges, jobs), prices, goal.features, jobs)
         features, ranges = features[list(svm.tables)], ranges[list(svm.tables)]

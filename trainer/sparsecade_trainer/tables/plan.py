@@ -17,22 +17,27 @@ class Goal(NamedTuple):
     least_carry: float = 0.0
 
 
-# Coarse layers come first. They see every cell, so they are small; an object lies in several cells, so they may miss more.
-_COARSE = (4, 6, 10, 16, 24, 36, 56)
-_FINE = (32, 56, 96, 160, 256, 400)
+# Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several
+# cells and scales, and is lost only if all of them are.
+_COARSE = ((4, 0.965), (6, 0.97), (10, 0.98), (16, 0.985), (24, 0.985), (36, 0.99), (56, 0.99))
+_FINE = ((48, 0.983), (96, 0.983), (180, 0.983), (300, 0.983), (420, 0.983), (480, 0.997))
 _AMPLE_OBJECTS = 20_000
 
 
 def plan(objects: int) -> list[Goal]:
-    """The 13 layers for this many training objects. Fewer objects get smaller late layers, and less work."""
-    share = min(objects / _AMPLE_OBJECTS, 1)
-    samples = round(4000 + 26_000 * share**0.5)
-    budget = 1.5e8 + 1.5e9 * share**0.5
-    most = round(24 + 376 * share**0.5)
-    goals = [Goal(True, min(size, most), 0.99, samples * 2 // 3, budget, 4.0, 20.0, 200.0) for size in _COARSE]
-    return goals + [Goal(False, min(size, most), 0.993, samples, budget, 1.0, 200.0, 2000.0) for size in _FINE]
+    """The 13 layers for this many training objects. Fewer objects get smaller, milder layers, and less work."""
+    plenty = min(objects / _AMPLE_OBJECTS, 1) ** 0.5
+    samples, budget, most = round(4000 + 26_000 * plenty), 1.5e8 + 8.5e8 * plenty, round(24 + 456 * plenty)
+
+    def goal(coarse: bool, features: int, hit_rate: float) -> Goal:
+        hit_rate = 1 - (1 - hit_rate) * (0.5 + 0.5 * plenty)
+        if coarse:
+            return Goal(True, min(features, most), hit_rate, samples * 2 // 3, budget, 4.0, 4.0, 40.0)
+        return Goal(False, min(features, most), hit_rate, samples, budget, 2.0, 400.0, 400.0)
+
+    return [goal(True, *layer) for layer in _COARSE] + [goal(False, *layer) for layer in _FINE]
 
 
 def plan_continued(objects: int) -> list[Goal]:
     """Layers that follow a finished cascade. Each keeps the score so far, which knows of other backgrounds."""
-    return [plan(objects)[-1]._replace(features=size, hit_rate=0.997, least_carry=1.0) for size in (16, 32, 48)]
+    return [plan(objects)[-1]._replace(features=size, least_carry=1.0) for size in (16, 32, 48)]

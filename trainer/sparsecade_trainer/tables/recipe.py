@@ -38,20 +38,20 @@ def grow_cascade(
     A layer depends only on the seed and the layers before it, so a cascade that was cut short grows to the same end.
     """
     work = [goal.features + 80 for goal in goals]  # roughly, the time that each layer takes
-    started, resumed = time.monotonic(), len(cascade.layers)
+    resumed = len(cascade.layers)
     with bar("training", sum(work[resumed:])) as progress:
         while not cascade.ending:
-            index = len(cascade.layers)
+            index, started = len(cascade.layers), time.monotonic()
             rng = np.random.default_rng([*seed, index])
             cascade.ending = _add_layer(cascade, earlier, goals[index], positives, miner, rng)
             if len(cascade.layers) > index:
                 progress.update(work[index])
-                left = (time.monotonic() - started) * sum(work[index + 1 :]) / sum(work[resumed : index + 1])
+                left = (time.monotonic() - started) * sum(work[index + 1 :]) / work[index]
                 rates = cascade.rates[-1]
                 say(
                     f"Layer {len(earlier) + index + 1:2}: {len(cascade.layers[-1].features):3} features keep "
-                    f"{rates.hit_rate:6.1%} of objects and {rates.false_rate:5.1%} of false alarms; "
-                    f"up to {tqdm.format_interval(left)} left"
+                    f"{rates.hit_rate:6.1%} of objects and {rates.false_rate:5.1%} of false alarms"
+                    + (f"; up to {tqdm.format_interval(left)} left" if index > resumed else "")  # the first compiles
                 )
             if len(cascade.layers) == len(goals) and not cascade.ending:
                 cascade.ending = f"all {len(goals)} planned layers are trained"
