@@ -217,3 +217,7 @@ def test_a_score_that_overflows(last_carry):
     layer = LAYERS[LINEAR[-1]] | {"coarse": False, "carry": 1e6, "bias": 1e6}
     layers = [layer] * 9 + [layer | {"carry": last_carry}]
     assert scanned_like_the_oracle_or_refused(edited((("views", 0, "layers"), layers)))
+
+
+def test_a_field_name_cannot_break_the_line():
+    assert "unknown field" in refusal(edited((("two\nlines",), 1)))
