@@ -22,9 +22,10 @@ from common import SPARSECADE, frames, measure, median_milliseconds, parser_for,
 from sparsecade import Detection, Detector, EyeFinder, Recogniser, read_image
 from sparsecade.boxes import iou
 from sparsecade.detection import Box
+from sparsecade.eyes import Face
 from sparsecade.eyes.chip import cut_chip
 from sparsecade.eyes.crops import locate_in_crop
-from sparsecade.eyes.finder import SMALLEST_FACE
+from sparsecade.eyes.finder import LOOSENESS, SMALLEST_FACE
 from sparsecade.eyes.landmarks import START, shipped_weights
 from sparsecade.recognition import People, TrackNamer
 from sparsecade.recognition.describer import Describer
@@ -126,7 +127,7 @@ def matching(truth: Sequence[float], boxes: list[Box]) -> Box | None:
 def eye_table(data: Path) -> None:
     detector, finder, alone = Detector.load("face"), EyeFinder.load(), EyeFinder(None, shipped_weights())
     ways: dict[str, Callable] = {
-        "mean place in the box": lambda image, box: cut_chip(image, box).to_image(START[:2]).view(float).reshape(2, 2),
+        "mean place in the box": lambda image, box: Face(cut_chip(image, box, LOOSENESS), START, 1).eyes,
         "regression alone": alone.find,
         "cascade, then regression": finder.find,
     }

@@ -28,14 +28,17 @@ class Chip(NamedTuple):
         return (points - self.origin) / self.step
 
 
-def cut_chip(image: np.ndarray, box: Sequence[float]) -> Chip:
-    """The chip of the face in `box` (x, y, width, height). The image's edge is repeated where the chip passes it."""
+def cut_chip(image: np.ndarray, box: Sequence[float], looseness: float = 1.0) -> Chip:
+    """The chip of the face in `box` (x, y, width, height). The image's edge is repeated where the chip passes it.
+
+    `looseness` is the box's size against that of a training label.
+    """
     as_grey(image[:1, :1] if isinstance(image, np.ndarray) and image.ndim > 1 else image)  # checks, converts nothing
     x, y, width, height = box
     rows, columns = image.shape[:2]
     if not (0 < width <= 4 * columns and 0 < height <= 4 * rows and -width < x < columns and -height < y < rows):
         raise InputError(f"the box {tuple(box)} does not lie on the {columns}x{rows} image")
-    step = max(width, height) / FACE  # a box that the image's edge has cut keeps its longer side
+    step = max(width, height) / looseness / FACE  # a box that the image's edge has cut keeps its longer side
     origin = complex(x + (width - 1) / 2, y + (height - 1) / 2) - step * CENTRE
     samples = 1 if step <= 1.25 else 2 if step <= 5 else 4  # each way, averaged into one pixel of the chip
     fine = step / samples

@@ -8,12 +8,12 @@ import numpy as np
 from sparsecade.arrays import as_grey
 from sparsecade.detector import Detector
 from sparsecade.eyes.face import Face
-from sparsecade.eyes.finder import EyeFinder
+from sparsecade.eyes.finder import LOOSENESS, EyeFinder
 from sparsecade.eyes.landmarks import fit_box
 
 _SIDE = 96  # the shorter side of the copy that is scanned
 _BORDER = 24  # around it, so that a tight crop has room for a window
-_SHARES = (0.85, 1.1, 0.6)  # of the shorter side, for boxes in the middle
+_SHARES = (0.9, 1.2, 0.65)  # of the shorter side, for boxes in the middle
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def locate_in_crop(finder: EyeFinder, image: np.ndarray) -> Face:
     boxes = [_square(middle, share * min(rows, columns), grey) for share in _SHARES]
     best = max((finder.locate(grey, box) for box in [*_detected(grey), *boxes]), key=lambda face: face.fit)
     centre, edge = fit_box(best.chip.to_image(best.points))
-    return finder.locate(grey, _square(centre, abs(edge), grey)) if best.clear else best
+    return finder.locate(grey, _square(centre, LOOSENESS * abs(edge), grey)) if best.clear else best
 
 
 def _detected(grey: np.ndarray) -> list[tuple[float, ...]]:

@@ -14,6 +14,7 @@ from sparsecade.eyes.face import Face
 from sparsecade.eyes.landmarks import MEAN_SHAPE, START, refine, shipped_weights
 
 SMALLEST_FACE = 40
+LOOSENESS = 1.08  # the shipped face model's boxes against the training labels
 PAIR_WIDTH = 2.0  # of an eye pair's box, in eye distances
 _EYES = MEAN_SHAPE[:2].mean()
 _EYE_DISTANCE = abs(MEAN_SHAPE[1] - MEAN_SHAPE[0])
@@ -54,7 +55,7 @@ class EyeFinder:
 
     def locate(self, image: np.ndarray, box: Sequence[float]) -> Face:
         """The best landmarks in a box of any size, however badly they fit."""
-        chip = cut_chip(image, box)
+        chip = cut_chip(image, box, LOOSENESS)
         start = self._pair(chip) if box[2] >= SMALLEST_FACE else None
         face = self._refine(chip, START if start is None else start)
         if face.fit < _GOOD_FIT:  # a misleading pair, or a start too far off for one pass
