@@ -61,7 +61,8 @@ def cars(data: Path, scratch: Path) -> None:
 def face(data: Path, scratch: Path) -> None:
     sets = [data / "faces" / name for name in ("fairface-train", "caltech-train")]
     model = scratch / "face.json"
-    run = measure(*SPARSECADE, "train", *sets, "--backgrounds", data / "backgrounds", "--mirror", "--out", model)
+    options = ["--backgrounds", data / "backgrounds", "--mirror", "--margin", 0.04]
+    run = measure(*SPARSECADE, "train", *sets, *options, "--out", model)
     print_table(["model", *COST, "kB on disk"], [["`face`", *cost(run), f"{model.stat().st_size / 1000:.0f}"]])
 
 
