@@ -26,6 +26,7 @@ def small_plans():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "plan", lambda objects: small(plan.plan(objects)[::6]))
+        patch.setattr(training, "plan_added", training.plan)
         patch.setattr(training, "plan_continued", lambda objects: small(plan.plan_continued(objects)[:2]))
         yield
 

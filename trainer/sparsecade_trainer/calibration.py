@@ -8,28 +8,37 @@ from sparsecade_trainer.holdout import HeldOut, judge
 from sparsecade_trainer.material import Material
 
 FALSE_PER_MEGAPIXEL = 0.15
+ADDED_VIEW_SHARE = 0.5
 
 
 def calibrate(model: Model, base: Model | None, material: Material, jobs: int) -> tuple[Model, HeldOut, HeldOut | None]:
     """The model with its `halfway` set, how it does on held-out pictures, and how `base`, its origin, did.
 
-    A view that was added is first weighted so that, alone, it would have the same halfway as `base`.
+    A view that was added is first weighted so that its false detections stay well under the threshold of `base`.
     """
     before = judge(base, material, jobs) if base else None
     continued = base is not None and len(base.views) == len(model.views)
-    if base and not continued:
-        alone = calibrated_halfway(judge(replace(model, views=model.views[-1:]), material, jobs), model.halfway)
-        model = replace(model, views=[*base.views, replace(model.views[-1], weight=_rounded(base.halfway / alone))])
+    if before and not continued:
+        alone = judge(replace(model, views=model.views[-1:]), material, jobs, like=before)
+        weight = ADDED_VIEW_SHARE * min(model.halfway / max(_false_level(alone, model.halfway), 1e-3), 1)
+        model = replace(model, views=[*model.views[:-1], replace(model.views[-1], weight=_rounded(weight))])
     held = judge(model, material, jobs, like=before)
     if before and continued:
         halfway = matched_halfway(before, held, model.halfway)
     else:
-        halfway = max(calibrated_halfway(held, model.halfway), base.halfway if base else 0)
+        halfway = calibrated_halfway(held, model.halfway)
     return replace(model, halfway=halfway), held.rescaled(model.halfway, halfway), before
 
 
 def _evidence(scores: np.ndarray, halfway: float) -> np.ndarray:
     return halfway * scores / (1 - scores)
+
+
+def _false_level(held: HeldOut, halfway: float) -> float:
+    """The evidence that all but the allowed false detections stay under."""
+    false = np.sort(_evidence(held.false_scores, halfway))[::-1]
+    allowed = int(FALSE_PER_MEGAPIXEL * held.megapixels)
+    return 1.01 * float(false[allowed]) if allowed < len(false) else 0.0
 
 
 def calibrated_halfway(held: HeldOut, halfway: float) -> float:
@@ -41,9 +50,7 @@ def calibrated_halfway(held: HeldOut, halfway: float) -> float:
     if not len(objects):
         return halfway
     weak, typical = np.quantile(objects, [0.05, 0.5])
-    false = np.sort(_evidence(held.false_scores, halfway))[::-1]
-    allowed = int(FALSE_PER_MEGAPIXEL * held.megapixels)
-    floor = max(1.01 * false[allowed] if allowed < len(false) else 0, weak / 25)
+    floor = max(_false_level(held, halfway), weak / 25)
     return _rounded(min(max(floor, np.sqrt(floor * weak)), typical))
 
 

@@ -18,7 +18,7 @@ from sparsecade_trainer.samples.windows import Windows
 SAMPLES = 2000  # of each class, for training and again for validation
 _BUDGET = 3e8
 # Objects stray from their boxes only as far as the scan's windows and scales do.
-_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0)
+_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)
 
 
 def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Cascade:

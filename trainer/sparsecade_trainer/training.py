@@ -23,7 +23,7 @@ from sparsecade_trainer.report import write_report
 from sparsecade_trainer.request import Recipe, Request
 from sparsecade_trainer.samples.mining import Miner
 from sparsecade_trainer.samples.positives import Positives, Variation
-from sparsecade_trainer.tables.plan import plan, plan_continued
+from sparsecade_trainer.tables.plan import plan, plan_added, plan_continued
 from sparsecade_trainer.tables.recipe import grow_cascade
 
 MIN_HITS = {"default": 2, "paper": 4}
@@ -70,7 +70,7 @@ def train(
     if problems is not None:
         problems += material.problems
 
-    views = request.views(bool(material.facing_right.any()))
+    views = request.views(bool(material.facing.any()))
     key = repr((version("sparsecade"), material.fingerprint, recipe, seed, views))
     checkpoint = Checkpoint(out.with_name(f"{out.name}.checkpoint"), key)
     if done := sum(len(cascade.layers) for cascade in checkpoint.cascades.values()):
@@ -136,7 +136,8 @@ def _train_view(
             return replace(cascade, layers=cascade.layers[:room], rates=cascade.rates[:room])
         positives, miner = Positives(material, view.pose, Variation(), jobs), Miner(material, jobs)
         cascade = checkpoint.cascades.setdefault(index, Cascade())
-        goals = (plan_continued if view.layers else plan)(int(np.sum(~material.held_out)))[:room]
+        objects = len(positives.objects(held_out=False))
+        goals = (plan_continued if view.layers else plan_added if index else plan)(objects)[:room]
         grow_cascade(cascade, view.layers, goals, positives, miner, (request.seed, index), checkpoint.save)
         return cascade
 

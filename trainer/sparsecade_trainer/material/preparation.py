@@ -28,6 +28,7 @@ BACKGROUND_PIXELS = 1_000_000
 SPOOL_BYTES = 8_000_000_000
 SMALLEST_STRATUM = 5  # inputs with fewer pictures are pooled for the split
 
+_FACING: dict[str | None, int] = {"left": -1, "image_left": -1, "right": 1, "image_right": 1}
 _NO_BOXES, _NO_FLAGS = np.empty((0, 4)), np.empty(0, bool)
 
 
@@ -46,7 +47,7 @@ class Material:
 
     window: tuple[int, int]
     crops: np.ndarray
-    facing_right: np.ndarray
+    facing: np.ndarray  # -1 for left, 1 for right, 0 where the label does not say
     held_out: np.ndarray
     origins: list[Origin]
     backgrounds: Backgrounds
@@ -169,12 +170,12 @@ def _assemble(
     names: list[str],
 ) -> Material:
     entries: list[Entry] = []
-    origins, facing_right = [], []
+    origins, facing = [], []
     for digest in digests:
         for row in digest.rows:
             label = digest.picture.labels[row]
             origins.append(Origin(digest.picture.path, label.box, len(entries) if digest.entry else None, row))
-            facing_right.append(label.facing in ("right", "image_right"))
+            facing.append(_FACING.get(label.facing, 0))
         if digest.entry:
             entries.append(digest.entry)
 
@@ -183,12 +184,12 @@ def _assemble(
     if not held_crops.any():  # all in one photo, as of a tray of parts
         held_crops[round(len(crops) * (1 - SHARE_OF_A_SMALL_SET)) :] = True
     fingerprint = hashlib.sha256(repr(window).encode())
-    for part in (crops, held, np.array(facing_right), np.array([digest.checksum for digest in digests], np.uint32)):
+    for part in (crops, held, np.array(facing), np.array([digest.checksum for digest in digests], np.uint32)):
         fingerprint.update(part.data)
     return Material(
         window=window,
         crops=crops,
-        facing_right=np.array(facing_right),
+        facing=np.array(facing),
         held_out=held_crops,
         origins=origins,
         backgrounds=Backgrounds(spool, entries, held[[digest.entry is not None for digest in digests]]),

@@ -1,6 +1,7 @@
 """Fresh positives for each layer: the objects, varied as cameras and the scan's grid vary them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -21,13 +22,14 @@ class Variation:
     """How far positives stray from their crops."""
 
     turn: float = 5.0  # degrees, the deviation
-    size: float = 0.1  # at most, as a logarithm; neighbouring scales are 0.17 apart
+    size: float = 0.095  # at most, as a logarithm; neighbouring scales are 0.17 apart
     stretch: float = 0.04  # the deviation of width against height
     shift: float = 0.3  # at most, in window pixels, beyond the rounding to the lattice
     blurred: float = 0.3  # shares of the patches
     relit: float = 0.5
     noisy: float = 0.3
     cut_off: float = 0.06
+    dark_copies: int = 2  # how many more times than the others a dark object is drawn
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,19 @@ class Positives:
     variation: Variation
     jobs: int
 
+    def objects(self, *, held_out: bool) -> np.ndarray:
+        """The crops that are examples of the pose, on one side of the split."""
+        posed = (self.material.facing != 0) | (not self.pose.facing_left)
+        chosen = np.flatnonzero(posed & (self.material.held_out == held_out))
+        return chosen if len(chosen) else np.flatnonzero(posed)
+
     def draw(self, scanner: Scanner, count: int, rng: np.random.Generator, *, held_out: bool, coarse: bool) -> Windows:
         """About `count` windows that pass the scanner's layers: anchors of the objects' cells, or their own windows.
 
         Fewer come back if hardly any pass.
         """
-        objects = np.flatnonzero(self.material.held_out == held_out)
+        objects = self.objects(held_out=held_out)
+        objects = np.concatenate([objects, *[objects[self._dark[objects]]] * self.variation.dark_copies])
         grain = rng.standard_normal(_GRAIN + int((scanner.sizes[-1] + CELL).prod()), np.float32)
         parts: list[Windows] = []
         tried = found = 0
@@ -57,6 +66,13 @@ class Positives:
             )
             tried, found = tried + each * STEPS, sum(part.size for part in parts)
         return Windows.join(parts)
+
+    @cached_property
+    def _dark(self) -> np.ndarray:
+        """Which objects are among the darkest fifth. They have the least contrast, and would be lost first."""
+        width, height = self.material.window
+        brightness = self.material.crops[:, height : 2 * height, width : 2 * width].mean(axis=(1, 2))
+        return brightness < np.quantile(brightness, 0.2)
 
     def _batch(
         self, scanner: Scanner, objects: np.ndarray, grain: np.ndarray, coarse: bool, rng: np.random.Generator
@@ -104,7 +120,7 @@ class Positives:
         count, vary = len(chosen), self.variation
         flipped = (rng.random(count) < 0.5) & self.pose.mirror
         if self.pose.facing_left:
-            flipped = self.material.facing_right[chosen]
+            flipped = self.material.facing[chosen] > 0
         zoom = 2 * (1 + 2 * self.pose.margin) / RATIOS[step] * np.exp(rng.uniform(-vary.size, vary.size, count))
         stretch = np.exp(rng.normal(0, vary.stretch / 2, count))
         angle = np.radians(self.pose.tilt + rng.normal(0, vary.turn, count))

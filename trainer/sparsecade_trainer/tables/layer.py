@@ -19,7 +19,7 @@ from sparsecade_trainer.tables.svm import TableSvm
 MOST_DICTIONARY = 64_000  # each layer draws its own sample of a larger one
 SUBPROBLEMS, LANDWEBER_STEPS = 20, 150
 FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
-MOST_LINEAR, WILD_CARDS = 3000, 5000
+MOST_LINEAR, WILD_CARDS = 3000, 8000
 LEAST_GROUPS = 300
 POLISHES, MOST_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
 DOUBT = 6.0  # a threshold from n held-out objects is lowered by DOUBT / n deviations of their scores

@@ -19,7 +19,7 @@ class Goal(NamedTuple):
 
 # Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several
 # cells and scales, and is lost only if all of them are.
-_COARSE = ((4, 0.965), (6, 0.97), (10, 0.98), (16, 0.985), (24, 0.985), (36, 0.99), (56, 0.99))
+_COARSE = ((4, 0.945), (6, 0.955), (10, 0.972), (16, 0.983), (24, 0.983), (36, 0.988), (56, 0.988))
 _FINE = ((48, 0.983), (96, 0.983), (180, 0.983), (300, 0.983), (420, 0.983), (480, 0.997))
 _AMPLE_OBJECTS = 20_000
 
@@ -27,15 +27,22 @@ _AMPLE_OBJECTS = 20_000
 def plan(objects: int) -> list[Goal]:
     """The 13 layers for this many training objects. Fewer objects get smaller, milder layers, and less work."""
     plenty = min(objects / _AMPLE_OBJECTS, 1) ** 0.5
-    samples, budget, most = round(4000 + 26_000 * plenty), 1.5e8 + 8.5e8 * plenty, round(24 + 456 * plenty)
+    samples, budget, most = round(4000 + 41_000 * plenty), 1.5e8 + 1.35e9 * plenty, round(24 + 456 * plenty)
 
     def goal(coarse: bool, features: int, hit_rate: float) -> Goal:
-        hit_rate = 1 - (1 - hit_rate) * (0.5 + 0.5 * plenty)
+        hit_rate = 1 - (1 - hit_rate) * (0.3 + 0.7 * plenty)
         if coarse:
-            return Goal(True, min(features, most), hit_rate, samples * 2 // 3, budget, 4.0, 4.0, 40.0)
+            return Goal(True, min(features, most), hit_rate, samples // 2, budget, 4.0, 4.0, 40.0)
         return Goal(False, min(features, most), hit_rate, samples, budget, 2.0, 400.0, 400.0)
 
     return [goal(True, *layer) for layer in _COARSE] + [goal(False, *layer) for layer in _FINE]
+
+
+def plan_added(objects: int) -> list[Goal]:
+    """The layers of a further view. It adds few objects for its time and its false alarms, so it is stricter."""
+    goals = plan(objects)
+    rates = [rate - 0.025 for _, rate in _COARSE + _FINE[:-1]] + [0.993]
+    return [goal._replace(hit_rate=rate) for goal, rate in zip(goals, rates, strict=True)]
 
 
 def plan_continued(objects: int) -> list[Goal]:

@@ -87,7 +87,8 @@ def _add_layer(
     train = Sides(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
     held_backgrounds, _ = miner.mine(source, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
     held = Sides(held_objects, held_backgrounds)
-    layer, rates, stages = train_layer(material.window, goal, train, held, material.held_out.sum(), rng, miner.jobs)
+    witnesses = len(positives.objects(held_out=True))
+    layer, rates, stages = train_layer(material.window, goal, train, held, witnesses, rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]
     cascade.layers.append(layer)
     cascade.rates.append(rates)
