@@ -21,6 +21,14 @@ def read_limited(path: Path, megabytes: int) -> bytes:
     return data
 
 
+def read_utf8(path: Path, megabytes: int) -> str:
+    """The text of a UTF-8 file, without its byte order mark."""
+    try:
+        return read_limited(path, megabytes).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace `path` with `data` in one step. A private file is readable by its owner alone."""
     path.parent.mkdir(parents=True, exist_ok=True)

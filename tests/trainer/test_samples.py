@@ -10,7 +10,7 @@ from sparsecade_trainer.samples.mining import Miner
 from sparsecade_trainer.samples.positives import Positives, Variation
 
 WINDOW = (20, 20)
-STEADY = Variation(turn=0, size=0, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0)
+STEADY = Variation(turn=0, size=0, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)
 
 
 @pytest.fixture(scope="module")

@@ -22,8 +22,8 @@ from sparsecade_trainer.progress import say
 from sparsecade_trainer.report import write_report
 from sparsecade_trainer.request import Recipe, Request
 from sparsecade_trainer.samples.mining import Miner
-from sparsecade_trainer.samples.positives import Positives, Variation
-from sparsecade_trainer.tables.plan import plan, plan_added, plan_continued
+from sparsecade_trainer.samples.positives import Positives
+from sparsecade_trainer.tables.plan import plan, plan_added, plan_continued, variation
 from sparsecade_trainer.tables.recipe import grow_cascade
 
 MIN_HITS = {"default": 2, "paper": 4}
@@ -134,7 +134,7 @@ def _train_view(
         if request.recipe == "paper":
             cascade = paper_cascade(view, material, request.seed, jobs)
             return replace(cascade, layers=cascade.layers[:room], rates=cascade.rates[:room])
-        positives, miner = Positives(material, view.pose, Variation(), jobs), Miner(material, jobs)
+        positives, miner = Positives(material, view.pose, variation(len(material.crops)), jobs), Miner(material, jobs)
         cascade = checkpoint.cascades.setdefault(index, Cascade())
         objects = len(positives.objects(held_out=False))
         goals = (plan_continued if view.layers else plan_added if index else plan)(objects)[:room]

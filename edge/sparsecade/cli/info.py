@@ -4,6 +4,7 @@ import click
 import msgspec
 
 from sparsecade.model import DEFAULT_THRESHOLD, Model, load_model
+from sparsecade.wording import printable
 
 
 def _facts(model: Model) -> dict[str, object]:
@@ -41,7 +42,7 @@ def _describe(model: Model) -> list[str]:
             f"{run.backgrounds:,} backgrounds from {', '.join(run.data)}. It ended because {run.ending}."
             for run in runs
         ]
-    return ["".join(letter if letter.isprintable() else "?" for letter in line) for line in lines]
+    return list(map(printable, lines))
 
 
 @click.command()

@@ -48,7 +48,10 @@ class Miner:
         side = side if len(side) else np.arange(len(backgrounds))
         pixels = backgrounds.pixels[side]
         cost = np.clip(pixels, LEAST_COST, _SCAN_PIXELS)
-        chance = pixels * np.minimum(pixels / LEAST_COST, 1)
+        # A small labelled picture is mostly its object. A small background was cut out to be learnt from.
+        chance = np.where(
+            backgrounds.annotated[side], pixels * np.minimum(pixels / LEAST_COST, 1), np.maximum(pixels, LEAST_COST)
+        )
         chance /= chance.sum()
         each = max(round(_TASK_PIXELS / (chance * cost).sum()), 1)
         parts: list[Windows] = []

@@ -22,14 +22,15 @@ class Variation:
     """How far positives stray from their crops."""
 
     turn: float = 5.0  # degrees, the deviation
-    size: float = 0.095  # at most, as a logarithm; neighbouring scales are 0.17 apart
+    size: float = 0.1  # at most, as a logarithm; neighbouring scales are 0.17 apart
     stretch: float = 0.04  # the deviation of width against height
     shift: float = 0.3  # at most, in window pixels, beyond the rounding to the lattice
     blurred: float = 0.3  # shares of the patches
     relit: float = 0.5
     noisy: float = 0.3
+    covered: float = 0.0
     cut_off: float = 0.06
-    dark_copies: int = 2  # how many more times than the others a dark object is drawn
+    dark_copies: int = 1  # how many more times than the others a dark object is drawn
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,11 @@ class Positives:
         looks["grain_start"] = rng.integers(0, _GRAIN, count)
         cut = sometimes(vary.cut_off, np.eye(4)[rng.integers(0, 4, count)] * rng.uniform(0.1, 0.33, (count, 1)))
         looks["visible"] = (0, 0, width - 1, height - 1) + cut * (width, height, -width, -height)
+        if vary.covered:  # by a bar of any shape, over a tenth of the patch
+            across = np.exp(rng.uniform(np.log(0.1), 0, count))
+            size = sometimes(vary.covered, np.column_stack([across, 0.1 / across])) * (width, height)
+            corner = rng.random((count, 2)) * ((width, height) - size)
+            looks["cover"], looks["cover_level"] = np.hstack([corner, corner + size]), rng.uniform(0, 255, count)
         return looks
 
     def _to_crop(self, chosen: np.ndarray, place: np.ndarray, step: int, rng: np.random.Generator) -> np.ndarray:

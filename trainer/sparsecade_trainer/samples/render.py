@@ -10,7 +10,8 @@ from sparsecade.jit import inline, kernel
 # passes of a blur. `light` holds the change of brightness from the centre to the right and to the bottom edge.
 LOOK = np.dtype(
     [("crop", "i8"), ("to_crop", "f4", (2, 3)), ("light", "f4", 2), ("grain_start", "i8"), ("visible", "i8", 4)]
-    + [(name, "f4") for name in ("focus", "curve", "contrast", "haze", "noise")]
+    + [("cover", "i8", 4)]
+    + [(name, "f4") for name in ("focus", "curve", "contrast", "haze", "noise", "cover_level")]
 )
 
 
@@ -56,6 +57,14 @@ def _blur_rows(canvas: np.ndarray, weight: float) -> None:
 
 
 @inline
+def _cover(canvas: np.ndarray, cover: np.ndarray, level: float) -> None:
+    """Hide a rectangle behind something plain."""
+    for row in range(max(cover[1], 0), min(cover[3], canvas.shape[0])):
+        for column in range(max(cover[0], 0), min(cover[2], canvas.shape[1])):
+            canvas[row, column] = level
+
+
+@inline
 def _cut_off(canvas: np.ndarray, visible: np.ndarray) -> None:
     """Repeat the edge of the visible rectangle beyond it, as the scan does at the edge of an image."""
     for row in range(canvas.shape[0]):
@@ -85,6 +94,7 @@ def render(crops: np.ndarray, looks: np.ndarray, grain: np.ndarray, patches: np.
     for i in range(len(looks)):
         look = looks[i]
         _warp(crops[look.crop], look.to_crop, canvas)
+        _cover(canvas, look.cover, look.cover_level)
         for _ in range(2 if look.focus > 0 else 0):
             _blur_rows(canvas, look.focus)
             _blur_rows(canvas.T, look.focus)

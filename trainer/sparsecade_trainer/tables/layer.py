@@ -22,7 +22,7 @@ FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
 MOST_LINEAR, WILD_CARDS = 3000, 8000
 LEAST_GROUPS = 300
 POLISHES, MOST_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
-DOUBT = 6.0  # a threshold from n held-out objects is lowered by DOUBT / n deviations of their scores
+DOUBT = 2.0  # a threshold from n held-out objects is lowered by DOUBT / n^2 deviations of their scores
 
 
 class Sides(NamedTuple):
@@ -86,7 +86,9 @@ def train_layer(
         return carry * np.concatenate(windows.scores) + scale * total + bias
 
     objects, backgrounds = scores(held.positives), scores(held.negatives)
-    threshold = round(float(np.quantile(objects, 1 - goal.hit_rate) - DOUBT * objects.std() / held_objects) - 1e-3, 3)
+    threshold = round(
+        float(np.quantile(objects, 1 - goal.hit_rate) - DOUBT * objects.std() / held_objects**2) - 1e-3, 3
+    )
     layer = TableLayer(
         coarse=goal.coarse,
         carry=carry,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from sparsecade_trainer.samples.positives import Variation
+
 
 class Goal(NamedTuple):
     """What one layer is to be."""
@@ -19,18 +21,28 @@ class Goal(NamedTuple):
 
 # Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several
 # cells and scales, and is lost only if all of them are.
-_COARSE = ((4, 0.945), (6, 0.955), (10, 0.972), (16, 0.983), (24, 0.983), (36, 0.988), (56, 0.988))
-_FINE = ((48, 0.983), (96, 0.983), (180, 0.983), (300, 0.983), (420, 0.983), (480, 0.997))
+_COARSE = ((4, 0.96), (6, 0.965), (10, 0.975), (16, 0.983), (24, 0.985), (36, 0.988), (56, 0.988))
+_FINE = ((64, 0.98), (128, 0.98), (200, 0.983), (300, 0.983), (400, 0.985), (480, 0.997))
 _AMPLE_OBJECTS = 20_000
+_RATE_OF_FEW = 0.985
+
+
+def _plenty(objects: int) -> float:
+    return min(objects / _AMPLE_OBJECTS, 1) ** 0.5
+
+
+def variation(objects: int) -> Variation:
+    """A large set shows what may stand in front of an object. A small one needs that made up."""
+    return Variation(covered=0.25 * (1 - _plenty(objects)))
 
 
 def plan(objects: int) -> list[Goal]:
     """The 13 layers for this many training objects. Fewer objects get smaller, milder layers, and less work."""
-    plenty = min(objects / _AMPLE_OBJECTS, 1) ** 0.5
+    plenty = _plenty(objects)
     samples, budget, most = round(4000 + 41_000 * plenty), 1.5e8 + 1.35e9 * plenty, round(24 + 456 * plenty)
 
     def goal(coarse: bool, features: int, hit_rate: float) -> Goal:
-        hit_rate = 1 - (1 - hit_rate) * (0.3 + 0.7 * plenty)
+        hit_rate += max(_RATE_OF_FEW - hit_rate, 0) * (1 - plenty)
         if coarse:
             return Goal(True, min(features, most), hit_rate, samples // 2, budget, 4.0, 4.0, 40.0)
         return Goal(False, min(features, most), hit_rate, samples, budget, 2.0, 400.0, 400.0)
