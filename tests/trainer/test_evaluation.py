@@ -130,3 +130,8 @@ def test_bad_calls(tmp_path, run):
     for path in tmp_path, tmp_path / "missing":
         result = run(path)
         assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+
+
+def test_sizes_that_leave_no_box_are_a_wrong_call(run, tmp_path):
+    result = run(tmp_path, "--min-size", 60, "--max-size", 40)
+    assert (result.exit_code, "--max-size is 40" in result.output) == (2, True)

@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from sparsecade.cli.options import detector_options
-from sparsecade.cli.sources import load_detector, process, source_options
+from sparsecade.cli.options import detector_options, load_detector, no_motion_option
+from sparsecade.cli.sources import process, source_options
 from sparsecade.search import EyeSearch, Search
 
 
 @click.command()
 @detector_options
-@click.option("--no-motion", is_flag=True, help="Scan every frame of a video whole, as a moving camera needs.")
+@no_motion_option
 @click.option("--eyes", is_flag=True, help="Find the eyes of each face too.")
 @source_options
 def command(

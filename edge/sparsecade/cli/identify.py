@@ -5,8 +5,15 @@ from typing import Any
 
 import click
 
-from sparsecade.cli.options import max_size_option, min_size_option, model_option, threads_option
-from sparsecade.cli.sources import load_detector, process, source_options
+from sparsecade.cli.options import (
+    load_detector,
+    max_size_option,
+    min_size_option,
+    model_option,
+    no_motion_option,
+    threads_option,
+)
+from sparsecade.cli.sources import process, source_options
 from sparsecade.recognition import Recogniser
 from sparsecade.recognition.search import CropSearch, NameSearch
 
@@ -26,7 +33,7 @@ from sparsecade.recognition.search import CropSearch, NameSearch
 @min_size_option
 @max_size_option
 @threads_option
-@click.option("--no-motion", is_flag=True, help="Scan every frame of a video whole, as a moving camera needs.")
+@no_motion_option
 @source_options
 def command(
     people: Path,

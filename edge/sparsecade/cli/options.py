@@ -1,9 +1,14 @@
 """The options of every command that runs a detector."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from sparsecade.errors import InputError
+
+if TYPE_CHECKING:
+    from sparsecade.detector import Detector
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,8 +27,23 @@ threshold_option = click.option(
 threads_option = click.option(
     "--threads", type=click.IntRange(1, 256), default=1, show_default=True, metavar="N", help="Threads for each image."
 )
+no_motion_option = click.option(
+    "--no-motion", is_flag=True, help="Scan every frame of a video whole, as a moving camera needs."
+)
 
 
 def detector_options(command: Command) -> Command:
     """Add the options that `Detector.load` takes."""
     return model_option(min_size_option(max_size_option(threshold_option(threads_option(command)))))
+
+
+def load_detector(model: str, **settings: Any) -> "Detector":
+    """The detector for the values of `detector_options`. Settings that it refuses are a wrong call."""
+    from sparsecade.detector import Detector  # here, so that --help does not wait for numba
+    from sparsecade.model import load_model
+
+    loaded = load_model(model)
+    try:
+        return Detector(loaded, **settings)
+    except InputError as error:
+        raise click.UsageError(str(error).replace("max_size", "--max-size")) from error

@@ -14,13 +14,11 @@ import click
 from sparsecade.cli.options import Command
 from sparsecade.cli.printing import Printer, TextPrinter
 from sparsecade.detection import Detection
-from sparsecade.detector import Detector
 from sparsecade.drawing import draw
 from sparsecade.drawn_files import DrawnFiles, VideoWriter, write_picture
 from sparsecade.errors import InputError
 from sparsecade.images import read_image
 from sparsecade.inputs import Input, expand
-from sparsecade.model import load_model
 from sparsecade.parallel import ahead, cores
 from sparsecade.search import Search
 from sparsecade.video.sources import is_live, open_source
@@ -54,15 +52,6 @@ def source_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def load_detector(model: str, **settings: Any) -> Detector:
-    """The detector for the values of `detector_options`. Settings that it refuses are a wrong call."""
-    loaded = load_model(model)
-    try:
-        return Detector(loaded, **settings)
-    except InputError as error:
-        raise click.UsageError(str(error).replace("max_size", "--max-size")) from error
 
 
 def process(search: Search, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:

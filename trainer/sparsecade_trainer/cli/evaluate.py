@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sparsecade.cli.options import detector_options
+from sparsecade.cli.options import detector_options, load_detector
 
 if TYPE_CHECKING:
     from sparsecade_trainer.evaluation import CropFigures, SceneFigures
@@ -62,10 +62,9 @@ def command(
       sparsecade eval test/annotations.json --model part.json
       sparsecade eval crops --backgrounds other-crops --model part.json --json
     """
-    from sparsecade.detector import Detector
     from sparsecade_trainer.evaluation import FALSE_COUNTS, SceneFigures, evaluate
 
-    detector = Detector.load(model, min_size=min_size, max_size=max_size, threshold=threshold)
+    detector = load_detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
     counts = false_counts or FALSE_COUNTS
     figures, problems = evaluate(detector, data, backgrounds, false_counts=counts, jobs=threads, **settings)
     for problem in problems:
