@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from sparsecade.errors import InputError
-from sparsecade.files import read_limited
+from sparsecade.files import read_utf8
 
 _REFERENCE = re.compile(r"\{secret:([^{}]*)\}")
 
@@ -28,11 +28,7 @@ def fill_secrets(text: str, folder: Path) -> str:
 
     def content(reference: re.Match[str]) -> str:
         path = secret_path(reference[1], folder)
-        try:
-            secret = read_limited(path, 1).decode("utf-8-sig").strip("\r\n")
-        except UnicodeDecodeError as error:
-            raise InputError(f"{path}: not UTF-8 text") from error
-        if not secret:
+        if not (secret := read_utf8(path, 1).strip("\r\n")):
             raise InputError(f"{path}: the secret is empty")
         return quote(secret, safe="") if "://" in text else secret
 

@@ -6,18 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from sparsecade.errors import InputError
-from sparsecade.files import read_limited
+from sparsecade.files import read_utf8
 
 MOST_MEGABYTES = 1000  # for a list of a whole set
 MOST_MEGABYTES_FOR_AN_IMAGE = 10
 
 
 def read_text(path: Path, megabytes: int = MOST_MEGABYTES) -> str:
-    """The text of a UTF-8 file."""
-    try:
-        return read_limited(path, megabytes).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
+    """The text of a label file."""
+    return read_utf8(path, megabytes)
 
 
 def read_lines(
