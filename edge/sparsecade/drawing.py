@@ -9,6 +9,7 @@ import numpy as np
 from sparsecade.arrays import checked_pixels
 from sparsecade.detection import Detection
 from sparsecade.video.zones import Zone
+from sparsecade.wording import printable
 
 Colour = tuple[int, int, int]  # blue, green, red
 
@@ -62,7 +63,7 @@ def _label(canvas: np.ndarray, text: str, x: int, y: int, colour: Colour, pen: i
     """Text on a plate that stands on (x, y), moved into the picture."""
     if cv2.__version__.startswith("4."):  # its font has no accents
         text = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
-    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    text = printable(text)
     (width, height), below = cv2.getTextSize(text, _FONT, 0.45 * pen, pen)
     width, height = width + 4 * pen, height + below + 2 * pen
     x, y = max(min(x, canvas.shape[1] - width), 0), max(y, height)

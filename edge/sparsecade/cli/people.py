@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sparsecade.recognition import read_people, write_people
+from sparsecade.wording import counted
 
 
 @click.command()
@@ -27,7 +28,7 @@ def command(path: Path, leaving: tuple[str, ...], as_json: bool) -> None:
         click.echo(f"Removed {', '.join(leaving)}.", err=True)
     for person in people.people:
         faces = len(people.descriptors(person))
-        line = f"{person.name}: {faces} face{'s' * (faces != 1)}"
+        line = f"{person.name}: {counted(faces, 'face')}"
         click.echo(json.dumps({"name": person.name, "faces": faces}) if as_json else line)
     if not people.people:
         click.echo("Nobody is enrolled.", err=True)

@@ -8,6 +8,7 @@ from typing import Any
 from sparsecade.detection import Detection
 from sparsecade.video.sources import Frame
 from sparsecade.video.tracks import Track
+from sparsecade.wording import counted, printable
 
 
 class Printer:
@@ -28,11 +29,11 @@ class Printer:
 
     def video_end(self, source: str, frames: int, dropped: int) -> None:
         if dropped:
-            self._say(f"{_printable(source)}: dropped {_count(dropped, 'frame')} to keep up", error=True)
+            self._say(f"{printable(source)}: dropped {counted(dropped, 'frame')} to keep up", error=True)
 
     def error(self, message: str) -> None:
         self.failed = True
-        self._say(f"Error: {_printable(message)}", error=True)
+        self._say(f"Error: {printable(message)}", error=True)
 
     def start_progress(self, total: int | None, unit: str) -> None:
         """A bar on a terminal, unless there is one item only."""
@@ -76,7 +77,7 @@ class TextPrinter(Printer):
         for found in detections:
             name = f"{found.name or 'a stranger'}, " * ("name" in self._fields)
             lines.append(f"  {name}{self._describe(found)}")
-        self._say("\n".join(map(_printable, lines)))
+        self._say("\n".join(map(printable, lines)))
 
     def frame(self, source: str, frame: Frame, detections: Sequence[Detection], left: Iterable[Track]) -> None:
         news = [f"track {track.id} has left" for track in left if self._names.pop(track.id, "") != ""]
@@ -89,11 +90,11 @@ class TextPrinter(Printer):
                 news.append(f"track {found.track} is {found.name}")
         self._start = frame.seconds if self._start is None else self._start
         for line in news:
-            self._say(_printable(f"{source} at {frame.seconds - self._start:.1f} s: {line}"))
+            self._say(printable(f"{source} at {frame.seconds - self._start:.1f} s: {line}"))
 
     def video_end(self, source: str, frames: int, dropped: int) -> None:
         if frames:
-            self._say(f"{_printable(source)}: {_count(self._tracks, 'track')} in {_count(frames, 'frame')}")
+            self._say(f"{printable(source)}: {counted(self._tracks, 'track')} in {counted(frames, 'frame')}")
         self._names, self._tracks, self._start = {}, 0, None
         super().video_end(source, frames, dropped)
 
@@ -108,11 +109,3 @@ class TextPrinter(Printer):
 
 def _records(detections: Sequence[Detection], fields: Sequence[str]) -> list[dict[str, object]]:
     return [{key: getattr(found, key) for key in ("box", "score", *fields)} for found in detections]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from sparsecade.wording import counted
 from sparsecade_trainer.recognition.enrolment import enroll
 
 
@@ -29,7 +30,7 @@ def command(folder: Path, out: Path, crops: bool, add: bool, replace: bool) -> N
     for problem in problems:
         click.echo(str(problem), err=True)
     for name, count in faces.items():
-        click.echo(f"{name}: {count} face{'s' * (count != 1)}")
+        click.echo(f"{name}: {counted(count, 'face')}")
     click.echo(f"{out} holds {len(people.names)} {'person' if len(people.names) == 1 else 'people'}.")
     if any(problem.failed for problem in problems):
         raise SystemExit(1)
