@@ -7,13 +7,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from sparsecade.arrays import MOST_PIXELS
 from sparsecade.errors import InputError
 from sparsecade.files import read_limited
 from sparsecade.folders import find_files, find_images, is_image, is_video
 
 __all__ = ["Header", "find_files", "find_images", "is_image", "is_video", "read_header", "read_image"]
 
-MOST_MEGAPIXELS = 120
+MOST_MEGAPIXELS = MOST_PIXELS // 1_000_000
 MOST_MEGABYTES = 500
 
 _HEAD = 8192  # bytes within which a plain JPEG's pixels start
