@@ -1,6 +1,5 @@
 """Judging a model on the pictures that training never saw, with the runtime's own detector."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from sparsecade.detector import Detector
 from sparsecade.model import Model
+from sparsecade.parallel import cores
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import in_window_shape
 from sparsecade_trainer.scoring import FALSE, Curve, Scene, match
@@ -114,7 +114,7 @@ def scan_backgrounds(
 
     order = np.random.default_rng(0).permutation(indices).tolist()
     sample = order[: np.searchsorted(np.cumsum(material.backgrounds.pixels[order]), SAMPLE_PIXELS) + 1]
-    with ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
+    with ThreadPoolExecutor(jobs or cores()) as pool:
         scanned = list(pool.map(scan, sample))
         if whole or sum(len(each.false_scores) for each in scanned) <= _MOST_FALSE_IN_SAMPLE:
             scanned += pool.map(scan, order[len(sample) :])

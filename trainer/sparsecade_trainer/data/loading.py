@@ -1,6 +1,5 @@
 """Decoding the pictures of a data set, file by file, on several threads."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from tqdm import tqdm
 from sparsecade.errors import InputError
 from sparsecade.folders import is_video
 from sparsecade.images import MOST_MEGAPIXELS, read_image
+from sparsecade.parallel import cores
 from sparsecade.video.sources.opencv import open_capture
 from sparsecade_trainer.data.orientation import check_size
 from sparsecade_trainer.data.records import Picture, Problem
@@ -44,7 +44,7 @@ def map_pictures(
         return [work(*loaded) for file in batch for loaded in _load(file, problems)], problems
 
     results, problems = [], []
-    pool = ThreadPoolExecutor(jobs or os.cpu_count())
+    pool = ThreadPoolExecutor(jobs or cores())
     try:
         with tqdm(total=len(files), desc=title, unit=" files", disable=None, leave=False) as progress:
             for batch, (done, met) in zip(batches, pool.map(run, batches), strict=True):

@@ -20,7 +20,13 @@ _TILE_AREA = 96 * 96  # on the page, in CSS pixels
 
 
 def write_report(
-    path: Path, model: Model, material: Material, held_out: HeldOut, stages: Sequence[np.ndarray], advice: Sequence[str]
+    path: Path,
+    model: Model,
+    material: Material,
+    held_out: HeldOut,
+    stages: Sequence[np.ndarray],
+    advice: Sequence[str],
+    jobs: int | None = None,
 ) -> None:
     """Write the report. `stages` are the feature rows that one layer had left after each selection stage."""
     curve = held_out.curve()
@@ -49,7 +55,7 @@ def write_report(
         stages=[drawings.stage(features, material.window) for features in stages if len(features)],
         first_features=[drawings.cells(feature) for feature in first_features],
         misses=pictures.misses(material, held_out, DEFAULT_THRESHOLD),
-        negatives=pictures.strongest_negatives(model, material),
+        negatives=pictures.strongest_negatives(model, material, jobs),
         problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MOST_PROBLEMS],
     )
     write_atomically(path, page.encode(errors="replace"))

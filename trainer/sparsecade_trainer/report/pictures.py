@@ -57,7 +57,7 @@ def misses(material: Material, held_out: HeldOut, threshold: float) -> list[Tile
     return [_tile(material, at, f"{score:.2f}" if score else "not found") for at, score in scored if score < threshold]
 
 
-def strongest_negatives(model: Model, material: Material) -> list[Tile]:
+def strongest_negatives(model: Model, material: Material, jobs: int | None) -> list[Tile]:
     """The surest detections on nothing labelled. Training pictures count too: that is where a lost label harms."""
     backgrounds = material.backgrounds
     shuffled = np.random.default_rng(0).permutation(len(backgrounds))
@@ -65,7 +65,7 @@ def strongest_negatives(model: Model, material: Material) -> list[Tile]:
     searched[shuffled[np.cumsum(backgrounds.pixels[shuffled]) <= _SEARCHED_PIXELS]] = True
     found = [
         (score, index, tuple(box))
-        for index, scanned in scan_backgrounds(model, material, np.flatnonzero(searched), None).items()
+        for index, scanned in scan_backgrounds(model, material, np.flatnonzero(searched), jobs).items()
         for score, box in zip(scanned.false_scores[:3], scanned.false_boxes, strict=False)
     ]
     tiles = []
