@@ -98,7 +98,7 @@ def train(
     write_atomically(out, model.encode())
 
     tips, report = advice(material, cascade, held), out.with_suffix(".html")
-    write_report(report, model, material, held, [np.array(stage) for stage in cascade.stages], tips)
+    write_report(report, model, material, held, [np.array(stage) for stage in cascade.stages], tips, jobs)
     checkpoint.remove()
     for line in (verdict(held, before), *tips, f"Wrote {out} and its report, {report}"):
         say(line)
