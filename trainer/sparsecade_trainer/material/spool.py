@@ -38,7 +38,7 @@ class Spool:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with the spool)
         self._lock = threading.Lock()
         self._size = 0
-        self.close = weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.close)
 
     def write(self, grey: np.ndarray) -> int:
         """Append an image, and return its offset."""
@@ -73,7 +73,3 @@ class Backgrounds(Sequence[Background]):
     def __getitem__(self, index: int) -> Background:  # type: ignore[override]
         offset, shape, boxes, ignore, name = self._entries[index]
         return Background(self._spool.read(offset, shape), boxes, ignore, name)
-
-    def close(self) -> None:
-        """Free the disk space now."""
-        self._spool.close()
