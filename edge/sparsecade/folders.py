@@ -40,8 +40,17 @@ def walk(folder: str | Path, enter: Callable[[str], bool] = bool) -> Iterator[Pa
             yield path
         elif (real := os.path.realpath(path)) not in seen:
             seen.add(real)
-            entries = [each for each in _entries(path) if len(seen) > 1 or not each.is_dir() or enter(each.name)]
-            pending += [(path / entry.name, entry.is_dir()) for entry in reversed(entries)]
+            entries = [each for each in _entries(path) if len(seen) > 1 or not _is_folder(each) or enter(each.name)]
+            pending += [(path / entry.name, _is_folder(entry)) for entry in reversed(entries)]
+
+
+def _is_folder(entry: os.DirEntry) -> bool:
+    return not _is_broken_link(entry) and entry.is_dir()
+
+
+def _is_broken_link(entry: os.DirEntry) -> bool:
+    """Whether it leads nowhere, in a circle, or into a folder that may not be read."""
+    return entry.is_symlink() and not os.path.exists(entry)  # noqa: PTH110 (Path raises on the last)
 
 
 def _entries(folder: Path) -> list[os.DirEntry]:
@@ -53,7 +62,7 @@ def _entries(folder: Path) -> list[os.DirEntry]:
                 for entry in entries
                 if not entry.name.startswith(".")
                 and entry.name.lower() not in _LITTER
-                and (entry.is_file() or entry.is_dir() or not Path(entry).exists())
+                and (_is_broken_link(entry) or entry.is_file() or entry.is_dir())
             ]
     except OSError as error:
         raise InputError(f"{error.filename or folder}: {error.strerror}") from error
