@@ -189,6 +189,8 @@ def load_model(name: str | Path) -> Model:
         raise InputError(
             f"{path}: this runtime reads JSON. Convert it: sparsecade export {path} --out {path.with_suffix('.json')}"
         )
+    if path.suffix.lower() == ".xml":
+        raise InputError(f"{path}: OpenCV's cascades cannot be loaded. Use the shipped model `face`, or train your own")
     if not path.exists():
         raise InputError(f"{name}: no such model file. Shipped models: {', '.join(shipped_names())}")
     return decode_model(read_limited(path, MOST_MEGABYTES), path)
