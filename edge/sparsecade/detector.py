@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from sparsecade.arrays import as_grey, checked_pixels
 from sparsecade.detection import Detection
-from sparsecade.errors import InputError
+from sparsecade.errors import InputError, OptionError
 from sparsecade.model import DEFAULT_THRESHOLD, Model, load_model
 from sparsecade.scan.grid import scales
 from sparsecade.scan.grouping import group
@@ -40,13 +40,13 @@ class Detector:
         self.min_size, self.max_size = min_size, max_size
         self.threshold = DEFAULT_THRESHOLD if threshold is None else threshold
         if not 0 <= self.threshold <= 1:
-            raise InputError(f"threshold must lie between 0 and 1, not {threshold}")
+            raise OptionError(f"threshold must lie between 0 and 1, not {threshold}")
         if not 1 <= threads <= MOST_THREADS:
-            raise InputError(f"threads must lie between 1 and {MOST_THREADS}, not {threads}")
+            raise OptionError(f"threads must lie between 1 and {MOST_THREADS}, not {threads}")
         if min_size is not None and min_size < 1:
-            raise InputError(f"min_size must be positive, not {min_size}")
+            raise OptionError(f"min_size must be positive, not {min_size}")
         if max_size is not None and max_size < (least := max(min_size or 0, model.window[0])):
-            raise InputError(f"max_size is {max_size}, below the smallest size of {least}")
+            raise OptionError(f"max_size is {max_size}, below the smallest size of {least}")
         self._scales = scales(model.window, min_size, max_size)
         self._scanner = Scanner(model.window, model.views, threads)
 

@@ -1,4 +1,4 @@
-"""The errors that users meet. The command line prints each as one line and exits with status 1."""
+"""The errors that users meet. The command line prints each as one line, with exit status 1, or 2 for an option."""
 
 
 class SparsecadeError(Exception):
@@ -7,6 +7,10 @@ class SparsecadeError(Exception):
 
 class InputError(SparsecadeError, ValueError):
     """A file, array or setting that cannot be used."""
+
+
+class OptionError(InputError):
+    """Arguments that are wrong, whatever the files hold."""
 
 
 class MissingExtraError(SparsecadeError):

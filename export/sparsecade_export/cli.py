@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from sparsecade.cli.options import max_size_option, min_size_option, threshold_option
-from sparsecade_export.convert import ExportOptionError, export
+from sparsecade_export.convert import export
 
 
 @click.command("export")
@@ -31,10 +31,7 @@ def command(model: str, out: Path, min_size: int | None, max_size: int | None, t
       sparsecade export face --out face.onnx --min-size 40
       sparsecade export face.onnx --out face.json
     """
-    try:
-        size, matched = export(model, out, min_size=min_size, max_size=max_size, threshold=threshold)
-    except ExportOptionError as error:
-        raise click.UsageError(str(error)) from error
+    size, matched = export(model, out, min_size=min_size, max_size=max_size, threshold=threshold)
     click.echo(f"Wrote {out} ({size / 1000:.0f} kB).")
     if matched is not None:
         click.echo(f"onnxruntime agrees with the numba runtime on a trial image (boxes found: {matched}).")

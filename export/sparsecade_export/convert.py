@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsecade.detector import Detector
-from sparsecade.errors import InputError
+from sparsecade.errors import InputError, OptionError
 from sparsecade.files import read_limited, write_atomically
 from sparsecade.model import Model, load_model
 from sparsecade_export.check import check
@@ -18,10 +18,6 @@ class Exported(NamedTuple):
 
     size: int
     matched: int | None
-
-
-class ExportOptionError(InputError):
-    """The output's name and the settings do not make an export."""
 
 
 def read_model(source: str | Path) -> Model:
@@ -41,13 +37,13 @@ def export(
 ) -> Exported:
     """Write a model as ONNX or JSON, by the ending of `out`. The settings are `Detector`'s, and only ONNX holds them.
 
-    Nothing is written unless the result passes its checks.
+    Nothing is written unless the result passes its checks, and only an earlier model is replaced.
     """
     out = Path(out)
     if (suffix := out.suffix.lower()) not in (".onnx", ".json"):
-        raise ExportOptionError(f"{out}: the output's name must end in .onnx or .json")
+        raise OptionError(f"{out}: the output's name must end in .onnx or .json")
     if suffix == ".json" and (min_size, max_size, threshold) != (None, None, None):
-        raise ExportOptionError("a JSON model holds no sizes and no threshold: give them when you detect")
+        raise OptionError("a JSON model holds no sizes and no threshold: give them when you detect")
     model = source if isinstance(source, Model) else read_model(source)
     if suffix == ".json":
         data, matched = model.encode(), None
@@ -55,8 +51,18 @@ def export(
         try:
             detector = Detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
         except InputError as error:
-            raise ExportOptionError(str(error)) from error
+            raise OptionError(str(error)) from error
         data = to_onnx(detector).SerializeToString()
         matched = check(data, detector)
+    _check_replaceable(out)
     write_atomically(out, data)
     return Exported(len(data), matched)
+
+
+def _check_replaceable(out: Path) -> None:
+    """Labels and other people's networks have the same endings as our models."""
+    if out.is_file() and out.stat().st_size:
+        try:
+            read_model(out)
+        except InputError as error:
+            raise InputError(f"{out} exists and is not a sparsecade model: choose another name") from error

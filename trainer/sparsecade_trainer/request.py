@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from sparsecade.errors import InputError
+from sparsecade.errors import InputError, OptionError
 from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, MOST_VIEWS, SMALLEST_SIDE, Model, Pose, View, load_model
 
 Recipe = Literal["default", "paper"]
@@ -26,11 +26,11 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.recipe not in ("default", "paper"):
-            raise InputError(f"the recipe must be 'default' or 'paper', not {self.recipe!r}")
+            raise OptionError(f"the recipe must be 'default' or 'paper', not {self.recipe!r}")
         if self.window and not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in self.window):
-            raise InputError(f"the window's sides must lie between {SMALLEST_SIDE} and {LARGEST_SIDE}: {self.window}")
+            raise OptionError(f"the window's sides must lie between {SMALLEST_SIDE} and {LARGEST_SIDE}: {self.window}")
         if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MOST_MARGIN and self.seed >= 0):
-            raise InputError(
+            raise OptionError(
                 f"the tilt must lie in -180 to 180, the margin in 0 to {MOST_MARGIN}, the seed in 0 and up"
             )
         self._check_base()
@@ -58,9 +58,9 @@ class Request:
 
     def _check_base(self) -> None:
         if self.continued and self.add_view:
-            raise InputError("--continue and --add-view are separate runs: give one of them")
+            raise OptionError("--continue and --add-view are separate runs: give one of them")
         if self.continued and (self.pose.tilt or self.pose.margin):
-            raise InputError("--continue keeps the model's own tilt and margin: leave them out")
+            raise OptionError("--continue keeps the model's own tilt and margin: leave them out")
         if self.base and self.window and tuple(self.window) != self.base.window:
             raise InputError("the model has a {}x{} window: leave out --window".format(*self.base.window))
         if self.base and self.add_view and len(self.base.views) == MOST_VIEWS:
@@ -68,13 +68,13 @@ class Request:
 
     def _check_out(self) -> None:
         if self.out.suffix.lower() != ".json" or self.out.is_dir():
-            raise InputError(f"{self.out}: the model must be a file whose name ends in .json")
+            raise OptionError(f"{self.out}: the model must be a file whose name ends in .json")
         if self.out.exists():
             try:
                 load_model(self.out)
             except InputError as error:
                 raise InputError(f"{self.out} exists and is not a model: choose another name") from error
-        elif (report := self.out.with_suffix(".html")).exists() and b"sparsecade" not in report.read_bytes():
+        if (report := self.out.with_suffix(".html")).exists() and b"sparsecade" not in report.read_bytes():
             raise InputError(f"{report} exists and is not a training report: choose another name for the model")
         self.out.parent.mkdir(parents=True, exist_ok=True)
         if not os.access(self.out.parent, os.W_OK):

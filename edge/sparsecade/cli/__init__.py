@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import click
 
-from sparsecade.errors import MissingExtraError, SparsecadeError
+from sparsecade.errors import MissingExtraError, OptionError, SparsecadeError
 
 
 class _Entry(NamedTuple):
@@ -28,6 +28,12 @@ COMMANDS = {
 }
 
 
+def _missing_extra(name: str, error: ModuleNotFoundError) -> SparsecadeError:
+    if name in COMMANDS and (extra := COMMANDS[name].extra):
+        return MissingExtraError(f"sparsecade {name}", extra)
+    return SparsecadeError(f"{error}: the installation is incomplete. In the sparsecade folder, run: pip install .")
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -38,9 +44,7 @@ class _Commands(click.Group):
         try:
             return import_module(entry.module).command
         except ModuleNotFoundError as error:
-            if entry.extra is None:
-                raise
-            raise MissingExtraError(f"sparsecade {cmd_name}", entry.extra) from error
+            raise _missing_extra(cmd_name, error) from error
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -49,8 +53,12 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
+        except ModuleNotFoundError as error:  # a command may import its libraries only when it runs
+            raise click.ClickException(str(_missing_extra(ctx.invoked_subcommand or "", error))) from error
         except BrokenPipeError:
             raise  # click ends quietly
+        except OptionError as error:
+            raise click.UsageError(str(error)) from error
         except SparsecadeError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:

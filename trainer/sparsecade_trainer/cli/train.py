@@ -60,8 +60,6 @@ def command(data: tuple[Path, ...], backgrounds: tuple[Path, ...], **options: An
       sparsecade train labelled-photos --out part.json
       sparsecade train crops --backgrounds empty-bench.mp4 --out part.json
     """
-    if options["continued"] and options["add_view"]:
-        raise click.UsageError("--continue and --add-view are separate runs: give one of them")
     problems: list[Problem] = []
     train(data, backgrounds, problems=problems, **options)
     if failed := sum(problem.failed for problem in problems):

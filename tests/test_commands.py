@@ -1,0 +1,85 @@
+"""What every command promises: its help, its exit status, and one clear line for a fault."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+from sparsecade.cli import COMMANDS, main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "crops").mkdir()
+    Image.fromarray(np.zeros((30, 30), np.uint8)).save("crops/a.png")
+    (tmp_path / "clip.mp4").touch()
+    return tmp_path
+
+
+def run(line):
+    return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_the_help_has_an_example(name):
+    result = run(f"{name} --help")
+    assert result.exit_code == 0
+    assert f"  sparsecade {name}" in result.stdout.partition("Example")[2]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "eval crops --min-size 50 --max-size 30",
+        "run clip.mp4 --min-size 50 --max-size 30",
+        "run clip.mp4 --threshold nan",
+        "train crops --out m.txt",
+        "train crops --out m.json --tilt nan",
+        "train crops --out m.json --continue face --tilt 3",
+        "train crops --out m.json --continue face --add-view face",
+    ],
+)
+def test_a_wrong_call_exits_with_2(line):
+    assert run(line).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "line", ["eval crops", "train crops --out m.json", "export face --out m.onnx", "enroll crops --out p"]
+)
+def test_a_plain_install_names_the_missing_extra(line):
+    absent = dict.fromkeys(["scipy", "sklearn", "onnx", "joblib", "threadpoolctl", "jinja2", "yaml"])
+    program = f"import sys; sys.modules.update({absent}); from sparsecade.cli import main; main()"
+    result = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True, check=False)
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+    assert "pip install '.[train]'" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["labels.json", "network.onnx"])
+def test_export_replaces_only_a_model(folder, name):
+    (folder / name).write_text('{"images": []}')
+    result = run(f"export face --out {name}")
+    assert (result.exit_code, (folder / name).read_text()) == (1, '{"images": []}')
+    assert "is not a sparsecade model" in result.stderr
+    (folder / name).write_text("")
+    assert run(f"export face --out {name}").exit_code == run(f"export face --out {name}").exit_code == 0
+
+
+def test_training_again_spares_a_page_that_is_no_report(folder):
+    run("export face --out m.json")
+    (folder / "m.html").write_text("my notes")
+    assert "is not a training report" in run("train crops --out m.json").stderr
+
+
+def test_a_cascade_from_opencv_is_refused_by_name():
+    assert "OpenCV's cascades cannot be loaded" in run("detect crops --model haarcascade_eye.xml").stderr
+
+
+def test_a_link_to_itself_does_not_hide_its_folder(folder):
+    (folder / "crops/loop.png").symlink_to("loop.png")
+    result = run("detect crops")
+    assert (result.exit_code, result.stdout) == (1, "crops/a.png: nothing found\n")
+    assert "loop.png" in result.stderr
