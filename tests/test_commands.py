@@ -1,13 +1,16 @@
 """What every command promises: its help, its exit status, and one clear line for a fault."""
 
+import os
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+import fake_rpicam
 from sparsecade.cli import COMMANDS, main
 
 
@@ -37,6 +40,10 @@ def test_the_help_has_an_example(name):
         "eval crops --min-size 50 --max-size 30",
         "run clip.mp4 --min-size 50 --max-size 30",
         "run clip.mp4 --threshold nan",
+        "run config.toml",
+        "eval crops --iou nan",
+        "detect clip.mp4 --fps nan",
+        "identify crops --people p --threshold nan",
         "train crops --out m.txt",
         "train crops --out m.json --tilt nan",
         "train crops --out m.json --continue face --tilt 3",
@@ -83,3 +90,32 @@ def test_a_link_to_itself_does_not_hide_its_folder(folder):
     result = run("detect crops")
     assert (result.exit_code, result.stdout) == (1, "crops/a.png: nothing found\n")
     assert "loop.png" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["export face", "train crops"])
+def test_a_file_in_the_place_of_a_folder_is_named(command):
+    assert run(f"{command} --out clip.mp4/m.json").stderr == "Error: clip.mp4: Not a directory\n"
+
+
+def test_an_empty_source_is_named():
+    assert CliRunner().invoke(main, ["detect", ""]).stderr == "Error: a source's name is empty\n"
+
+
+def test_enroll_says_why_it_refuses_the_only_name(folder):
+    (folder / "family").mkdir()
+    (folder / "crops").rename(folder / "family" / os.fsdecode(b"Jos\xe9"))
+    result = run("enroll family --crops --out p")
+    assert result.exit_code == 1
+    assert "Jos" in result.stderr
+
+
+def test_a_terminated_recording_is_finished(folder, monkeypatch):
+    fake_rpicam.install(folder, monkeypatch)
+    command = [sys.executable, "-m", "sparsecade", "detect", "pi", "--json", "--draw", "out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        for _ in range(3):
+            process.stdout.readline()
+        process.terminate()
+        process.communicate(timeout=30)
+    assert (process.returncode, [path.name for path in (folder / "out").iterdir()]) == (0, ["pi.mp4"])
+    assert cv2.VideoCapture("out/pi.mp4").read()[0]

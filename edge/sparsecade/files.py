@@ -1,6 +1,7 @@
 """Reading within a limit, and writing so that a failure never harms an earlier file."""
 
 import contextlib
+import errno
 import os
 import secrets
 from pathlib import Path
@@ -29,9 +30,17 @@ def read_utf8(path: Path, megabytes: int) -> str:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8") from error
 
 
+def make_folder(folder: Path) -> None:
+    """Make it and its parents, unless they are there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), error.filename) from error
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace `path` with `data` in one step. A private file is readable by its owner alone."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)) as file:

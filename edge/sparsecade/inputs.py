@@ -22,6 +22,9 @@ class Input(NamedTuple):
 def expand(specs: Iterable[str]) -> Iterator[Input | InputError]:
     """The inputs in order, with an error in the place of a folder that gives none."""
     for spec in specs:
+        if not spec:  # such as a shell variable that was not set
+            yield InputError("a source's name is empty")
+            continue
         if not os.path.isdir(spec):  # noqa: PTH112 (Path raises on a long URL)
             yield Input(spec, public_name(spec), holds_image(spec))
             continue

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from sparsecade.errors import InputError, OptionError
+from sparsecade.files import make_folder
 from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, MOST_VIEWS, SMALLEST_SIDE, Model, Pose, View, load_model
 
 Recipe = Literal["default", "paper"]
@@ -76,6 +77,6 @@ class Request:
                 raise InputError(f"{self.out} exists and is not a model: choose another name") from error
         if (report := self.out.with_suffix(".html")).exists() and b"sparsecade" not in report.read_bytes():
             raise InputError(f"{report} exists and is not a training report: choose another name for the model")
-        self.out.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.out.parent)
         if not os.access(self.out.parent, os.W_OK):
             raise InputError(f"{self.out.parent}: the folder cannot be written")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from sparsecade.cli.options import (
+    Number,
     load_detector,
     max_size_option,
     min_size_option,
@@ -25,7 +26,7 @@ from sparsecade.recognition.search import CropSearch, NameSearch
 @click.option("--crops", is_flag=True, help="Each picture is one face, already cut out.")
 @click.option(
     "--threshold",
-    type=click.FloatRange(0, 1),
+    type=Number(0, 1),
     metavar="T",
     help="Least score for a name; 0 always names the nearest person.  [default: 0.5]",
 )

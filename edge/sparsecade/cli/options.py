@@ -1,5 +1,6 @@
 """The options of every command that runs a detector."""
 
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +13,17 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+class Number(click.FloatRange):
+    """A range that also refuses NaN, which passes every comparison of click's."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"must lie between {self.min} and {self.max}, not {value}", param, ctx)
+        return number
+
+
 model_option = click.option(
     "--model", default="face", show_default=True, metavar="NAME|FILE", help="A shipped model, or a model file."
 )
@@ -22,7 +34,7 @@ max_size_option = click.option(
     "--max-size", type=click.IntRange(1), metavar="PX", help="Largest box width.  [default: no limit]"
 )
 threshold_option = click.option(
-    "--threshold", type=click.FloatRange(0, 1), metavar="T", help="Least score; 0 keeps all.  [default: 0.5]"
+    "--threshold", type=Number(0, 1), metavar="T", help="Least score; 0 keeps all.  [default: 0.5]"
 )
 threads_option = click.option(
     "--threads", type=click.IntRange(1, 256), default=1, show_default=True, metavar="N", help="Threads for each image."

@@ -35,6 +35,8 @@ def command(
     """
     if source is None and config is None:
         raise click.UsageError("Give a SOURCE, or --config FILE.")
+    if source and source.lower().endswith(".toml"):
+        raise click.UsageError("A config is no SOURCE: put --config before it.")
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload during a slow start must not end the process
 

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import signal
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 
 import click
 
-from sparsecade.cli.options import Command
+from sparsecade.cli.options import Command, Number
 from sparsecade.cli.printing import Printer, TextPrinter
 from sparsecade.detection import Detection
 from sparsecade.drawing import draw
@@ -40,10 +41,10 @@ _OPTIONS: list[Callable] = [
     click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each image or frame."),
     click.option("--width", type=click.IntRange(1, 16384), metavar="PX", help="Frame width to ask of a camera."),
     click.option("--height", type=click.IntRange(1, 16384), metavar="PX", help="Frame height to ask of a camera."),
-    click.option("--fps", type=click.FloatRange(0.1, 1000), metavar="N", help="Frame rate to ask of a camera."),
+    click.option("--fps", type=Number(0.1, 1000), metavar="N", help="Frame rate to ask of a camera."),
     click.option("--rotation", type=click.Choice([0, 90, 180, 270]), default=0, help="Turn video frames clockwise."),
     click.option("--exposure", type=click.Choice(EXPOSURES), help="Pi camera: sport keeps moving objects sharp."),
-    click.option("--ev", type=click.FloatRange(-10, 10), metavar="STOPS", help="Pi camera: brighten or darken."),
+    click.option("--ev", type=Number(-10, 10), metavar="STOPS", help="Pi camera: brighten or darken."),
 ]
 
 
@@ -57,6 +58,7 @@ def source_options(command: Command) -> Command:
 def process(search: Search, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:
     """Search every source and print what is found. One that fails is named, and makes the exit status 1."""
     printer = (Printer if as_json else TextPrinter)(search.fields)
+    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `timeout` leaves a finished drawing
     try:
         for is_image, jobs in itertools.groupby(_plan(sources, folder, printer), lambda job: job[0].is_image):
             if is_image:
@@ -72,6 +74,7 @@ def process(search: Search, sources: Sequence[str], folder: Path | None, as_json
     except BrokenPipeError:  # the reader has what it wanted
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
     finally:
+        signal.signal(signal.SIGTERM, on_term)
         printer.end_progress()
     sys.exit(int(printer.failed))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sparsecade.cli.options import detector_options, load_detector
+from sparsecade.cli.options import Number, detector_options, load_detector
 
 if TYPE_CHECKING:
     from sparsecade_trainer.evaluation import CropFigures, SceneFigures
@@ -33,7 +33,7 @@ _STYLE_MATTERS = 0.03  # of recall
 @click.option(
     "--iou",
     "overlap",
-    type=click.FloatRange(0, 1, min_open=True),
+    type=Number(0, 1, min_open=True),
     default=0.5,
     show_default=True,
     help="The overlap with a label that makes a hit.",

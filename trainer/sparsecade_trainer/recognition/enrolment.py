@@ -90,6 +90,8 @@ def _files_by_name(folder: Path, problems: list[Problem]) -> dict[str, list[Path
             continue
         files[name] += [path for path in paths if is_image(path) or is_video(path)]
     if not any(files.values()):
+        if refused := [problem for problem in problems if problem.failed]:
+            raise InputError(str(refused[0]))
         raise InputError(f"{folder}: no pictures to enrol. It needs {_LAYOUT}")
     return files
 
