@@ -95,6 +95,9 @@ def test_the_page_in_chromium(preview, browser):
     running.reload(f"{running.config.read_text()}\n{browser.text('pre')}")
     assert running.wait_for("zone_enter")["zone"] == "new_zone"
     until(lambda: "new_zone: 1" in browser.text(".state"))
+    for width in (360, 900):
+        browser.call("Emulation.setDeviceMetricsOverride", width=width, height=800, deviceScaleFactor=1, mobile=False)
+        assert browser.evaluate("document.documentElement.scrollWidth") <= width
 
     def pictures_have_stopped():
         before = running.health()["outputs"]["preview"]["pictures"]
