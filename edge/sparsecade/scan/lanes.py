@@ -245,12 +245,6 @@ def look_up(_: Any, table: Any, bins: Any) -> Any:
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    """The place of the lowest set bit."""
-    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
-
-
-@intrinsic
 def take_ticket(_: Any, counter: Any) -> Any:
     """`counter[0]`, raised by one in the same step, so that no two threads get the same number."""
 
