@@ -7,7 +7,7 @@ from sparsecade.model import Model
 from sparsecade_trainer.holdout import HeldOut, judge
 from sparsecade_trainer.material import Material
 
-FALSE_PER_MEGAPIXEL = 0.2
+FALSE_PER_MEGAPIXEL = 0.17
 ADDED_VIEW_SHARE = 0.5
 
 

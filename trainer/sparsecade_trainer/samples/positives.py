@@ -22,10 +22,10 @@ class Variation:
     """How far positives stray from their crops."""
 
     turn: float = 5.0  # degrees, the deviation
-    size: float = 0.1  # at most, as a logarithm; neighbouring scales are 0.17 apart
+    size: float = 0.11  # at most, as a logarithm; neighbouring scales are 0.17 apart
     stretch: float = 0.04  # the deviation of width against height
-    shift: float = 0.3  # at most, in window pixels, beyond the rounding to the lattice
-    blurred: float = 0.3  # shares of the patches
+    shift: float = 0.6  # at most, in window pixels, beyond the rounding to the lattice
+    blurred: float = 0.38  # shares of the patches
     relit: float = 0.5
     noisy: float = 0.3
     covered: float = 0.0

@@ -21,8 +21,8 @@ class Goal(NamedTuple):
 
 # Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several
 # cells and scales, and is lost only if all of them are.
-_COARSE = ((4, 0.96), (6, 0.965), (10, 0.975), (16, 0.983), (24, 0.985), (36, 0.988), (56, 0.988))
-_FINE = ((64, 0.98), (128, 0.98), (200, 0.983), (300, 0.983), (400, 0.985), (480, 0.997))
+_COARSE = ((4, 0.955), (6, 0.962), (10, 0.975), (16, 0.983), (24, 0.985), (36, 0.987), (56, 0.987))
+_FINE = ((64, 0.98), (128, 0.98), (200, 0.983), (300, 0.985), (400, 0.985), (480, 0.997))
 _AMPLE_OBJECTS = 20_000
 _RATE_OF_FEW = 0.985
 
@@ -53,7 +53,7 @@ def plan(objects: int) -> list[Goal]:
 def plan_added(objects: int) -> list[Goal]:
     """The layers of a further view. It adds few objects for its time and its false alarms, so it is stricter."""
     goals = plan(objects)
-    rates = [rate - 0.025 for _, rate in _COARSE + _FINE[:-1]] + [0.993]
+    rates = [rate - 0.02 for _, rate in _COARSE + _FINE[:-1]] + [0.993]
     return [goal._replace(hit_rate=rate) for goal, rate in zip(goals, rates, strict=True)]
 
 
