@@ -123,7 +123,8 @@ def _select(
     options = {"subproblems": SUBPROBLEMS, "steps": LANDWEBER_STEPS, "seed": seed, "jobs": jobs, "measured": 256}
     linear = first_stage(windows.patches[0][rows], targets, features, **options)[:MOST_LINEAR]
     # Stage 1 is linear, so it cannot see a feature whose size matters but not its sign. A random draw brings those.
-    first = features[np.union1d(linear, rng.permutation(len(features))[:WILD_CARDS])]
+    pool = np.union1d(linear, rng.permutation(len(features))[:WILD_CARDS])
+    first = features[pool]
 
     values = feature_values(windows.take(_some(inside, 1000, rng)), window, first)
     ranges = feature_ranges(values)
@@ -133,4 +134,5 @@ def _select(
     second = second if len(second) else np.arange(min(groups, len(first)))
 
     third = second[third_stage(first[second], values[second])]
-    return [first, first[second], first[third]]
+    ranked = features[np.concatenate([linear, np.setdiff1d(pool, linear)])]
+    return [ranked, first[second], first[third]]
