@@ -7,10 +7,15 @@ import pytest
 from sparsecade.errors import InputError
 from sparsecade.model import LinearLayer
 from sparsecade_trainer.paper_recipe import bootstrap, train_layers
+from sparsecade_trainer.samples.windows import Windows
 from sparsecade_trainer.selection.stage3 import distance
 from synthetic_patches import backgrounds, objects, plain_values
 
 SETS = objects(400, 0), backgrounds(400, 1), objects(400, 2), backgrounds(400, 3)
+
+
+def windows(*sets):
+    return [Windows([patches], [np.zeros(len(patches))]) for patches in sets]
 
 
 def accepted(layers, patches):
@@ -24,7 +29,7 @@ def rows(features):
 
 @pytest.fixture(scope="module")
 def result():
-    return train_layers(*SETS)
+    return train_layers(*windows(*SETS))
 
 
 def test_the_layers_are_a_partition_of_the_third_stage(result):
@@ -57,7 +62,7 @@ def test_the_recorded_rates_multiply_to_the_cascades(result):
 
 
 def test_jobs_do_not_change_the_layers(result):
-    assert train_layers(*SETS, jobs=2).layers == result.layers
+    assert train_layers(*windows(*SETS), jobs=2).layers == result.layers
 
 
 def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
@@ -65,7 +70,7 @@ def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
     decoys[:, 7:, :3] -= 25
     decoys[:, 4:6, 4:6] += 30
     false = decoys[accepted(result.layers, decoys)]
-    longer = bootstrap(result, SETS[0], false[:400], SETS[2], false[400:800])
+    longer = bootstrap(result, *windows(SETS[0], false[:400], SETS[2], false[400:800]))
     assert longer.layers[: len(result.layers)] == result.layers
     assert all(set(rows(layer.feature_array())) <= set(rows(result.stages[0])) for layer in longer.layers)
     assert accepted(longer.layers, false[800:]).mean() < 0.6
@@ -73,12 +78,12 @@ def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
 
 
 def test_a_bootstrap_without_false_positives_adds_nothing(result):
-    assert bootstrap(result, SETS[0], SETS[1][:0], SETS[2], SETS[3][:0]) is result
+    assert bootstrap(result, *windows(SETS[0], SETS[1][:0], SETS[2], SETS[3][:0])) is result
 
 
 def test_flat_patches_give_a_valid_layer_that_keeps_the_objects():
     flat = np.zeros((15, 6, 6), np.uint8)
-    found = train_layers(flat, flat, flat[:0], flat[:0])
+    found = train_layers(*windows(flat, flat, flat[:0], flat[:0]))
     assert msgspec.json.decode(msgspec.json.encode(found.layers), type=list[LinearLayer]) == found.layers
     assert [(rates.hit_rate, rates.false_rate) for rates in found.rates] == [(1, 1)]
     assert "over half of the backgrounds" in found.ending
@@ -86,4 +91,4 @@ def test_flat_patches_give_a_valid_layer_that_keeps_the_objects():
 
 def test_a_missing_class_is_refused():
     with pytest.raises(InputError, match="both the object and the background"):
-        train_layers(SETS[0], SETS[1][:0], SETS[2], SETS[3])
+        train_layers(*windows(SETS[0], SETS[1][:0], SETS[2], SETS[3]))

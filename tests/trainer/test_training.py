@@ -100,10 +100,10 @@ def test_a_checkpoint_of_another_run_or_a_damaged_one_is_not_taken_up(tmp_path):
 
 
 def decoys(seed):
-    """A picture with badges whose centre is light, and no real one."""
+    """A picture with badges whose centre is grey, and no real one."""
     image, boxes = scene(seed)
     for x, y, side, _ in boxes:
-        image[y + side * 3 // 8 : y + side * 5 // 8, x + side * 3 // 8 : x + side * 5 // 8] = 170
+        image[y + side * 3 // 8 : y + side * 5 // 8, x + side * 3 // 8 : x + side * 5 // 8] = 110
     return image, []
 
 
@@ -134,7 +134,7 @@ def test_an_added_view_finds_the_tilted_object_and_its_mirror_image(labelled, tr
 
 
 def test_the_paper_recipe_gives_small_linear_layers(labelled, tmp_path):
-    model = train(labelled, out=tmp_path / "paper.json", recipe="paper", window=(9, 9))
+    model = train(labelled, out=tmp_path / "paper.json", recipe="paper", window=(19, 19))
     assert model.min_hits == 4
     assert all(
         isinstance(layer, LinearLayer) and not layer.carry and not layer.coarse for layer in model.views[0].layers

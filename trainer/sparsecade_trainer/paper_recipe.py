@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from sparsecade.errors import InputError
 from sparsecade.model import MOST_LAYERS, LayerRates, LinearLayer, feature_list
+from sparsecade_trainer.samples.windows import Windows
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
 from sparsecade_trainer.selection.stage1 import first_stage
@@ -14,7 +15,6 @@ from sparsecade_trainer.selection.stage2 import second_stage
 from sparsecade_trainer.selection.stage3 import DELTA, distance, third_stage
 from sparsecade_trainer.selection.svm import linear_svm
 from sparsecade_trainer.selection.system import Scaling, class_targets
-from sparsecade_trainer.selection.values import Integrals
 
 HIT_RATE = 0.995
 FALSE_RATE = 0.5
@@ -35,15 +35,20 @@ class Result(NamedTuple):
 
 
 class _Samples(NamedTuple):
+    """Selection works on `patches`, of the window's size. The SVMs get the values that the scan will compute."""
+
+    windows: tuple[Windows, Windows]
     patches: np.ndarray
     positive: np.ndarray
 
     @classmethod
-    def of(cls, positives: np.ndarray, negatives: np.ndarray) -> "_Samples":
-        return cls(np.concatenate([positives, negatives]), np.arange(len(positives) + len(negatives)) < len(positives))
+    def of(cls, positives: Windows, negatives: Windows) -> "_Samples":
+        patches = np.concatenate([positives.shrunk(), negatives.shrunk()])
+        return cls((positives, negatives), patches, np.arange(len(patches)) < positives.size)
 
     def values(self, features: np.ndarray) -> np.ndarray:
-        return Integrals.of(self.patches).values(features)
+        _, height, width = self.patches.shape
+        return np.hstack([side.values((width, height), features) for side in self.windows])
 
 
 class _Fit(NamedTuple):
@@ -54,30 +59,32 @@ class _Fit(NamedTuple):
 
 
 def train_layers(
-    positives: np.ndarray,
-    negatives: np.ndarray,
-    held_positives: np.ndarray,
-    held_negatives: np.ndarray,
+    positives: Windows,
+    negatives: Windows,
+    held_positives: Windows,
+    held_negatives: Windows,
     *,
     seed: int = 0,
     jobs: int | None = 1,
 ) -> Result:
-    """Run the three selection stages and build the cascade. All patches are uint8 (n, height, width)."""
+    """Run the three selection stages and build the cascade."""
     train, held = _sets(positives, negatives, held_positives, held_negatives)
-    features = dictionary((positives.shape[2], positives.shape[1]), MOST_DICTIONARY, np.random.default_rng(seed))
+    features = dictionary(
+        (train.patches.shape[2], train.patches.shape[1]), MOST_DICTIONARY, np.random.default_rng(seed)
+    )
     first = first_stage(train.patches, class_targets(train.positive), features, seed=seed, jobs=jobs)
     return _cascade(features[first], train, held, MOST_LAYERS)
 
 
 def bootstrap(
     earlier: Result,
-    positives: np.ndarray,
-    false_positives: np.ndarray,
-    held_positives: np.ndarray,
-    held_false_positives: np.ndarray,
+    positives: Windows,
+    false_positives: Windows,
+    held_positives: Windows,
+    held_false_positives: Windows,
 ) -> Result:
     """Repeat stages 2 and 3 against the windows that `earlier` wrongly accepts, and append the new layers."""
-    if not len(false_positives):
+    if not false_positives.size:
         return earlier
     train, held = _sets(positives, false_positives, held_positives, held_false_positives)
     added = _cascade(earlier.stages[0], train, held, MOST_LAYERS - len(earlier.layers))
@@ -85,12 +92,12 @@ def bootstrap(
 
 
 def _sets(
-    positives: np.ndarray, negatives: np.ndarray, held_positives: np.ndarray, held_negatives: np.ndarray
+    positives: Windows, negatives: Windows, held_positives: Windows, held_negatives: Windows
 ) -> tuple[_Samples, _Samples]:
     """The training and validation sets. A class with nothing held out is validated on its training patches."""
-    if not len(positives) or not len(negatives):
+    if not positives.size or not negatives.size:
         raise InputError("training needs patches of both the object and the background")
-    held = (held_positives if len(held_positives) else positives, held_negatives if len(held_negatives) else negatives)
+    held = (held_positives if held_positives.size else positives, held_negatives if held_negatives.size else negatives)
     return _Samples.of(positives, negatives), _Samples.of(*held)
 
 

@@ -1,8 +1,7 @@
-"""Feeding the published recipe with patches of the window's size: objects, and background windows."""
+"""Feeding the published recipe with windows of objects and of backgrounds."""
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from sparsecade.model import Layer, View
@@ -17,32 +16,27 @@ from sparsecade_trainer.samples.windows import Windows
 
 SAMPLES = 2000  # of each class, for training and again for validation
 _BUDGET = 3e8
-# Objects stray from their boxes only as far as the scan's windows and scales do.
-_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)
+# Objects stray by half a scale and by a pixel, since four windows must pass for a detection.
+_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=1, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)
 
 
 def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Cascade:
     """The layers that are to follow the view's, trained against the background windows that pass those."""
-    rng, (width, height) = np.random.default_rng(seed), material.window
+    rng = np.random.default_rng(seed)
     positives, miner = Positives(material, view.pose, _ON_THE_GRID, jobs), Miner(material, jobs)
 
-    def patches(windows: Windows) -> np.ndarray:
-        every = [patch for patches in windows.patches for patch in patches]
-        resized = [cv2.resize(patch, material.window, interpolation=cv2.INTER_AREA) for patch in every]
-        return np.array(resized, np.uint8).reshape(-1, height, width)
-
-    def backgrounds(layers: Sequence[Layer], held_out: bool) -> np.ndarray:
+    def backgrounds(layers: Sequence[Layer], held_out: bool) -> Windows:
         scanner = Scanner(material.window, [View(layers=list(layers))])
-        return patches(miner.mine(scanner, SAMPLES, _BUDGET, rng, held_out=held_out, coarse=False).windows)
+        return miner.mine(scanner, SAMPLES, _BUDGET, rng, held_out=held_out, coarse=False).windows
 
     everything = Scanner(material.window, [View(layers=[])])
     objects, held_objects = (
-        patches(positives.draw(everything, SAMPLES, rng, held_out=held_out, coarse=False)) for held_out in (False, True)
+        positives.draw(everything, SAMPLES, rng, held_out=held_out, coarse=False) for held_out in (False, True)
     )
     negatives = backgrounds(view.layers, False)
-    if view.layers and not len(negatives):
+    if view.layers and not negatives.size:
         return Cascade(ending="the backgrounds hold no false alarm")
-    say(f"Selecting features on {len(objects):,} object and {len(negatives):,} background windows")
+    say(f"Selecting features on {objects.size:,} object and {negatives.size:,} background windows")
     result = train_layers(objects, negatives, held_objects, backgrounds(view.layers, True), seed=seed, jobs=jobs)
     if not view.layers:
         say("Selecting again, against the false alarms of these layers")

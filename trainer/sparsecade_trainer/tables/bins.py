@@ -14,12 +14,6 @@ RANGE_QUANTILES = (0.02, 0.98)
 _BATCH = 512  # windows whose integral images are worked on together
 
 
-def feature_values(windows: Windows, window: tuple[int, int], features: np.ndarray) -> np.ndarray:
-    """Each feature on each window, (features, windows)."""
-    parts = zip(windows.patches, RATIOS, strict=True)
-    return np.hstack([Integrals.of(patches).tapped(*flat_taps(features, window, ratio)) for patches, ratio in parts])
-
-
 def feature_ranges(values: np.ndarray) -> np.ndarray:
     """The (low, high) that each feature's bins span, rounded as the model file keeps them."""
     places = [round(quantile * (values.shape[1] - 1)) for quantile in RANGE_QUANTILES]

@@ -12,7 +12,7 @@ from sparsecade_trainer.selection.dictionary import dictionary, neighbours
 from sparsecade_trainer.selection.group_lasso import GroupLasso
 from sparsecade_trainer.selection.stage1 import first_stage
 from sparsecade_trainer.selection.stage3 import third_stage
-from sparsecade_trainer.tables.bins import BinDesign, binned, feature_ranges, feature_values
+from sparsecade_trainer.tables.bins import BinDesign, binned, feature_ranges
 from sparsecade_trainer.tables.plan import Goal
 from sparsecade_trainer.tables.svm import TableSvm
 
@@ -68,9 +68,7 @@ def train_layer(
     features = stages[2]
     for attempt in range(1 + POLISHES * (goal.features <= MOST_POLISHED)):
         features = neighbours(features, window) if attempt else features
-        ranges = feature_ranges(
-            feature_values(windows.take(_some(np.arange(windows.size), 1000, rng)), window, features)
-        )
+        ranges = feature_ranges(windows.take(_some(np.arange(windows.size), 1000, rng)).values(window, features))
         prices = (CELLS[features[:, 0]] + 1).prod(axis=1) if goal.coarse else np.ones(len(features))  # taps
         svm = new_svm()
         svm.grow(binned(windows, window, features, ranges, jobs), prices, goal.features, jobs)
@@ -126,7 +124,7 @@ def _select(
     pool = np.union1d(linear, rng.permutation(len(features))[:WILD_CARDS])
     first = features[pool]
 
-    values = feature_values(windows.take(_some(inside, 1000, rng)), window, first)
+    values = windows.take(_some(inside, 1000, rng)).values(window, first)
     ranges = feature_ranges(values)
     rows = _some(inside, SECOND_STAGE_SAMPLES, rng)
     design = BinDesign(binned(windows.take(rows), window, first, ranges, jobs))
