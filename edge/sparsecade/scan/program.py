@@ -22,7 +22,7 @@ _LAYER = np.dtype(
     + [(name, "f4") for name in ("low", "high", "scale", "carry", "bias", "threshold")]
 )
 _CASCADE = np.dtype(
-    [(name, "i4") for name in ("step", "pose", "width", "height", "anchor", "first", "first_fine", "stop")]
+    [(name, "i4") for name in ("step", "width", "height", "anchor", "first", "first_fine", "stop")]
     + [("corners", "u4", 4), ("split_corners", "u4", 4), ("weight", "f4")]
 )
 
@@ -55,10 +55,8 @@ def _pack_layer(
     taps, table = terms.taps, isinstance(layer, TableLayer)
     features = np.zeros(len(layer.features), _FEATURE)
     features["taps"] = _offsets(taps.x, taps.y, pitch, anchor if layer.coarse else None)
-    features["gain"], features["offset"] = (
-        terms.gain * taps.weight[:, 0],
-        terms.offset,
-    )  # the kernel's first weight is 1
+    features["gain"] = terms.gain * taps.weight[:, 0]  # the kernel's first weight is 1
+    features["offset"] = terms.offset
     if table:
         features["table"] = np.array(layer.weights) + 128
     counts = np.count_nonzero(taps.weight, axis=1)
@@ -77,7 +75,7 @@ def pack(window: tuple[int, int], views: Sequence[View]) -> Program:
     for step in range(STEPS):
         width, height = sizes[step]
         x, y = np.array([0, width, 0, width]), np.array([0, 0, height, height])
-        for index, view in enumerate(views):
+        for view in views:
             for mirrored in (False, True)[: 1 + view.mirrored]:
                 anchor, first = CELL - 1 - ANCHOR if mirrored else ANCHOR, len(layers)
                 for layer in view.layers:
@@ -87,6 +85,6 @@ def pack(window: tuple[int, int], views: Sequence[View]) -> Program:
                     count += len(packed)
                 span = (first, first + sum(layer.coarse for layer in view.layers), len(layers))
                 corners = (_offsets(x, y, pitch, None), _offsets(x, y, pitch, anchor))
-                cascades.append((step, index, width, height, anchor, *span, *corners, view.weight))
+                cascades.append((step, width, height, anchor, *span, *corners, view.weight))
     arrays = np.array(cascades, _CASCADE), np.array(layers, _LAYER), np.concatenate(features)
     return Program(*arrays, pitch, widest, tallest)

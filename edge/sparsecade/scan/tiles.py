@@ -19,7 +19,7 @@ GREATEST_MARGIN = 2.0**20
 
 # A window that passed every layer, in pixels. Sorting by `rank` puts the greatest margin first, and breaks ties by
 # scale, row and column.
-HIT = np.dtype([("rank", "u8"), ("box", "i4", 4), ("score", "f4"), ("margin", "f4"), ("scale", "i4"), ("pose", "i4")])
+HIT = np.dtype([("rank", "u8"), ("box", "i4", 4), ("score", "f4"), ("margin", "f4"), ("scale", "i4")])
 
 
 class _Place(NamedTuple):
@@ -35,7 +35,7 @@ class _Place(NamedTuple):
 def _record(hit: Any, program: Program, cascade: Any, place: _Place, x: int, y: int, score: float) -> None:
     x, y, unit = x + place.left * CELL, y + place.top * CELL, 1 << place.octave
     hit.box[0], hit.box[1], hit.box[2], hit.box[3] = x * unit, y * unit, cascade.width * unit, cascade.height * unit
-    hit.score, hit.scale, hit.pose = score, place.octave * STEPS + cascade.step, cascade.pose
+    hit.score, hit.scale = score, place.octave * STEPS + cascade.step
     above = score - program.layers[cascade.stop - 1].threshold if cascade.stop > cascade.first else score
     hit.margin = min(above * cascade.weight + np.float32(LEAST_MARGIN), np.float32(GREATEST_MARGIN))
     order = (hit.scale << 27) + (y + _BORDER) * (place.lattice_width + 2 * _BORDER) + x + _BORDER

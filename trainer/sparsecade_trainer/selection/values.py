@@ -6,8 +6,7 @@ import numpy as np
 
 from sparsecade.features import scaled_window, taps
 from sparsecade.jit import kernel
-
-LEAST_DEVIATION = 4.0  # grey levels
+from sparsecade.scan.grid import VARIANCE_FLOOR
 
 
 class Integrals(NamedTuple):
@@ -29,7 +28,7 @@ class Integrals(NamedTuple):
             sums[:, x + 1] += sums[:, x]
         squares = np.einsum("nyx,nyx->n", patches, patches, dtype=np.int64)
         variance = squares / (height * width) - (sums[-1, -1] / (height * width)) ** 2
-        gain = 1 / np.sqrt(np.maximum(variance, LEAST_DEVIATION**2))
+        gain = 1 / np.sqrt(np.maximum(variance, VARIANCE_FLOOR))
         return cls(sums.reshape((height + 1) * (width + 1), n), gain, (width, height))
 
     def values(self, features: np.ndarray) -> np.ndarray:

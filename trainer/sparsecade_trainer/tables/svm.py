@@ -55,10 +55,11 @@ class TableSvm:
             while len(self.tables) < size:
                 waiting = np.setdiff1d(np.arange(len(self.bins)), list(self.tables))
                 slopes = self.slopes()
-                gains = parallel(delayed(self._gains)(rows, slopes) for rows in np.array_split(waiting, jobs))
+                parts = parallel(delayed(self._gains)(rows, slopes) for rows in np.array_split(waiting, jobs))
+                gains = np.concatenate(parts)
                 count = min(len(self.tables) // 4 + 1, size - len(self.tables))
-                shortlist = waiting[np.argsort(-np.concatenate(gains), kind="stable")]
-                self._add_best(shortlist, np.sort(np.concatenate(gains))[::-1], count)
+                order = np.argsort(-gains, kind="stable")
+                self._add_best(waiting[order], gains[order], count)
                 self.refit(1)
                 progress.update(count)
         self.refit(4)
@@ -75,7 +76,7 @@ class TableSvm:
         gains = gains.copy()
         for _ in range(count):
             slopes, fresh = self.slopes(), np.zeros(len(rows), bool)
-            while not fresh[best := int(gains.argmax())] and fresh.sum() < 32:
+            while not fresh[gains.argmax()] and fresh.sum() < 32:
                 leaders = np.argsort(np.where(fresh, np.inf, -gains), kind="stable")[:8]
                 leaders = leaders[gains[leaders] > -np.inf]
                 gains[leaders], fresh[leaders] = self._gains(rows[leaders], slopes), True
