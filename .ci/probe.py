@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from sparsecade import Detector
-from sparsecade.model import shipped_names
-from sparsecade.scan.blocks import sum_blocks
-from sparsecade.scan.grid import scales
-from sparsecade.scan.scanner import Scanner
-from sparsecade.scan.tiles import scan_tiles
+from sparsecade.detect.cascade.blocks import sum_blocks
+from sparsecade.detect.cascade.grid import scales
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.detect.cascade.tiles import scan_tiles
+from sparsecade.model.loading import shipped_names
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 

@@ -16,10 +16,10 @@ import numpy as np
 from common import SMALLEST_FACE, add_models, frames, label, parser_for, print_table, store, stored
 from peers import HALF_YUNET, NAMES, YUNET_THRESHOLD, Detect, peer
 from sparsecade import Detector, read_image
-from sparsecade.model import DEFAULT_THRESHOLD
-from sparsecade_trainer.data import Picture, read_dataset
-from sparsecade_trainer.evaluation import score_scenes
-from sparsecade_trainer.scoring import Scene
+from sparsecade.model.schema import DEFAULT_THRESHOLD
+from sparsecade_trainer.datasets import Picture, read_dataset
+from sparsecade_trainer.evaluation.measure import score_scenes
+from sparsecade_trainer.evaluation.scoring import Scene
 
 CORRIDOR = "corridor"
 SETS = {  # the annotations, and the false detections at which recall is read
@@ -27,7 +27,7 @@ SETS = {  # the annotations, and the false detections at which recall is read
     "FDDB 1-2": ("faces/fddb-test", 57),
     "MIT+CMU": ("faces/mit-cmu-test", 10),
 }
-PADDING, LEAST_WIDTH = 16, 40  # of a FairFace crop, and of a box that counts as its face
+PADDING, MIN_WIDTH = 16, 40  # of a FairFace crop, and of a box that counts as its face
 
 
 def scene(picture: Picture, detect: Detect, image: np.ndarray) -> Scene:
@@ -55,7 +55,7 @@ def group_recall(data: Path, detect: Detect) -> dict[str, float]:
         image = cv2.copyMakeBorder(
             read_image(folder / entry["file_name"], colour=True), *[PADDING] * 4, cv2.BORDER_REPLICATE
         )
-        found[entry["group"].replace("_", " ")].append(any(each.box[2] > LEAST_WIDTH for each in detect(image)))
+        found[entry["group"].replace("_", " ")].append(any(each.box[2] > MIN_WIDTH for each in detect(image)))
     return {group: float(np.mean(hits)) for group, hits in sorted(found.items())}
 
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.files import write_atomically
-from sparsecade.model import shipped_names
+from sparsecade.io.files import write_atomically
+from sparsecade.model.loading import shipped_names
 
 PROJECT = Path(__file__).resolve().parents[1]
 RESULTS = Path(os.environ.get("SPARSECADE_RESULTS", PROJECT / "out/benchmarks"))

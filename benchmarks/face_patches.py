@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sparsecade.images import read_image
-from sparsecade_trainer.data import Dataset, read_backgrounds, read_dataset
+from sparsecade.io.images import read_image
+from sparsecade_trainer.datasets import Dataset, read_backgrounds, read_dataset
 from sparsecade_trainer.material import prepare
 
 WINDOW = (19, 19)

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from common import frames, median_milliseconds, parser_for, print_table
 from sparsecade import Detector
-from sparsecade.model import Layer, View, load_model
-from sparsecade.scan.grid import CELL, STEPS, scales
-from sparsecade.scan.scanner import Scanner
+from sparsecade.detect.cascade.grid import CELL, STEPS, scales
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import Layer, View
 
 PROBE = 6  # the layer that is timed with every lane busy
 

@@ -16,9 +16,9 @@ import onnxruntime
 from common import add_models, frames, label, measure, median_milliseconds, parser_for, print_table
 from peers import HAAR, peer
 from sparsecade import Detector
-from sparsecade.arrays import as_grey
-from sparsecade.boxes import iou
-from sparsecade.images import find_images, read_image
+from sparsecade.detect.boxes import iou
+from sparsecade.io.arrays import as_grey
+from sparsecade.io.images import find_images, read_image
 from sparsecade_export import export
 
 TEST_SETS = ("mit-cmu-test", "fddb-test")

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from common import frames, median_milliseconds, parser_for, print_table
-from sparsecade.images import read_image
+from sparsecade.io.images import read_image
 from sparsecade_trainer.material import prepare
 
 

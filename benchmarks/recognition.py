@@ -20,8 +20,8 @@ from threadpoolctl import threadpool_limits
 
 from common import SPARSECADE, frames, measure, median_milliseconds, parser_for, print_table
 from sparsecade import Detection, Detector, EyeFinder, Recogniser, read_image
-from sparsecade.boxes import iou
-from sparsecade.detection import Box
+from sparsecade.detect.boxes import iou
+from sparsecade.detect.detections import Box
 from sparsecade.eyes import Face
 from sparsecade.eyes.chip import cut_chip
 from sparsecade.eyes.crops import locate_in_crop
@@ -30,7 +30,7 @@ from sparsecade.eyes.landmarks import START, shipped_weights
 from sparsecade.recognition import People, TrackNamer
 from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
-from sparsecade_trainer.data import read_dataset
+from sparsecade_trainer.datasets import read_dataset
 from sparsecade_trainer.eyes.faces import CALTECH, has_landmarks, read_chips, read_clutter
 from sparsecade_trainer.recognition.background import fit_describer
 from sparsecade_trainer.recognition.dictionary import dictionary

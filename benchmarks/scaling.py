@@ -28,8 +28,9 @@ from common import (
     print_table,
 )
 from sparsecade import Detector, read_image
-from sparsecade.images import find_images
-from sparsecade.model import Model, load_model
+from sparsecade.io.images import find_images
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import Model
 
 VGA, FULL_HD = (640, 480), (1920, 1080)
 SIZES = [(64, 64), (320, 240), VGA, (1280, 720), FULL_HD, (4000, 3000)]

@@ -13,7 +13,7 @@ from common import parser_for
 from face_patches import sample_faces
 from sparsecade import Detector
 from sparsecade_trainer import train
-from sparsecade_trainer.evaluation import SceneFigures, evaluate
+from sparsecade_trainer.evaluation.measure import SceneFigures, evaluate
 
 FACES = 2000
 TESTS = {"fddb-test": 57, "mit-cmu-test": 10}  # and the false detections at which recall is read

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from common import SPARSECADE, Usage, frames, measure, median_milliseconds, parser_for, print_table
 from sparsecade import Detector
-from sparsecade.images import find_images
-from sparsecade_trainer.evaluation import SceneFigures, evaluate
+from sparsecade.io.images import find_images
+from sparsecade_trainer.evaluation.measure import SceneFigures, evaluate
 
 FEW = 50
 FALSE_COUNTS = (2, 5)

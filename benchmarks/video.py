@@ -16,12 +16,12 @@ from accuracy import scene
 from common import SMALLEST_FACE, SPARSECADE, frames, measure, parser_for, print_table
 from sparsecade import Detection, Detector, Watcher, read_image
 from sparsecade.bench.footage import walk
-from sparsecade.folders import find_images
-from sparsecade.model import DEFAULT_THRESHOLD
+from sparsecade.io.folders import find_images
+from sparsecade.model.schema import DEFAULT_THRESHOLD
 from sparsecade.video.sources import open_source
 from sparsecade.video.watcher import warm_up
-from sparsecade_trainer.data import read_dataset
-from sparsecade_trainer.evaluation import score_scenes
+from sparsecade_trainer.datasets import read_dataset
+from sparsecade_trainer.evaluation.measure import score_scenes
 
 FPS, NOISE = 30, 3.0  # of the made-up clips; a deviation in grey levels
 OCCUPIED = 160  # a frame of the corridor with two faces in view

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from sparsecade.model import LinearLayer, Model, View
+from sparsecade.model.schema import LinearLayer, Model, View
 from sparsecade.video.sources.opencv import silence
 
 WIDTH, HEIGHT = 200, 120

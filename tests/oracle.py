@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sparsecade.boxes import intersection, iou
-from sparsecade.features import CELLS
-from sparsecade.model import LinearLayer, Model, TableLayer, View, feature_list
-from sparsecade.scan.grid import RATIOS, STEPS, lattice_windows, scales
-from sparsecade.scan.terms import layer_terms
+from sparsecade.detect.boxes import intersection, iou
+from sparsecade.detect.cascade.grid import RATIOS, STEPS, lattice_windows, scales
+from sparsecade.detect.cascade.terms import layer_terms
+from sparsecade.model.features import CELLS
+from sparsecade.model.schema import LinearLayer, Model, TableLayer, View, feature_list
 
 f32 = np.float32
 PAD = 8

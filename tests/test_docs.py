@@ -15,7 +15,7 @@ import labelled_sets as sets
 import synthetic_people
 from sparsecade import read_image
 from sparsecade.cli import main
-from sparsecade.model import load_model
+from sparsecade.model.loading import load_model
 from sparsecade.recognition import write_people
 
 PROJECT = Path(__file__).parents[1]

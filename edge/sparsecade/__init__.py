@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from sparsecade.errors import InputError, SparsecadeError
 
 if TYPE_CHECKING:
-    from sparsecade.detection import Detection
-    from sparsecade.detector import Detector
+    from sparsecade.detect.detections import Detection
+    from sparsecade.detect.detector import Detector
     from sparsecade.eyes import EyeFinder
-    from sparsecade.images import read_image
+    from sparsecade.io.images import read_image
     from sparsecade.recognition import Recogniser
     from sparsecade.video.watcher import Watcher
 
@@ -17,12 +17,12 @@ __all__ = ["Detection", "Detector", "EyeFinder", "InputError", "Recogniser", "Sp
 
 # Imported on first use, so that `sparsecade --help` does not wait for numba.
 _HOMES = {
-    "Detection": "detection",
-    "Detector": "detector",
+    "Detection": "detect.detections",
+    "Detector": "detect.detector",
     "EyeFinder": "eyes",
     "Recogniser": "recognition",
     "Watcher": "video.watcher",
-    "read_image": "images",
+    "read_image": "io.images",
 }
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import cv2
 import numpy as np
 
-from sparsecade.arrays import checked_pixels
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
+from sparsecade.io.arrays import checked_pixels
 from sparsecade.video.zones import Zone
 from sparsecade.wording import printable
 

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import onnx
 
-from sparsecade.detector import Detector
+from sparsecade.detect.cascade.grid import RATIOS, STEPS, scales
+from sparsecade.detect.cascade.terms import bin_factors
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import SparsecadeError
-from sparsecade.features import taps
-from sparsecade.model import BINS, Layer, TableLayer, View
-from sparsecade.scan.grid import RATIOS, STEPS, scales
-from sparsecade.scan.terms import bin_factors
+from sparsecade.model.features import taps
+from sparsecade.model.schema import BINS, Layer, TableLayer, View
 from sparsecade_export.onnx_file import from_onnx
 
 SCORE_TOLERANCE = 1e-3

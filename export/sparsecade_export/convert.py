@@ -3,14 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from sparsecade.detector import Detector
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError, OptionError
-from sparsecade.files import read_limited, write_atomically
-from sparsecade.model import Model, load_model
+from sparsecade.io.files import read_limited, write_atomically
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import Model
 from sparsecade_export.check import check
 from sparsecade_export.onnx_file import from_onnx, to_onnx
 
-MOST_ONNX_MEGABYTES = 32
+MAX_ONNX_MEGABYTES = 32
 
 
 class Exported(NamedTuple):
@@ -23,7 +24,7 @@ class Exported(NamedTuple):
 def read_model(source: str | Path) -> Model:
     """A shipped model, a model file, or the model inside an exported ONNX file."""
     if Path(source).suffix.lower() == ".onnx":
-        return from_onnx(read_limited(Path(source), MOST_ONNX_MEGABYTES), source)
+        return from_onnx(read_limited(Path(source), MAX_ONNX_MEGABYTES), source)
     return load_model(source)
 
 

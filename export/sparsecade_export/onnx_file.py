@@ -13,10 +13,11 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper
 
-from sparsecade.detector import Detector
+from sparsecade.detect.cascade.grid import STEPS, lattice_windows, scales
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
-from sparsecade.model import BINS, MOST_MEGABYTES, VERSION, Model, decode_model
-from sparsecade.scan.grid import STEPS, lattice_windows, scales
+from sparsecade.model.loading import MAX_MEGABYTES, decode_model
+from sparsecade.model.schema import BINS, VERSION, Model
 from sparsecade_export.graph import detector_graph
 from sparsecade_export.graph.builder import IR_VERSION, OPSET
 from sparsecade_export.graph.weights import TABLES
@@ -100,7 +101,7 @@ def _without_tables(model: Model) -> str:
 
 
 def _with_tables(packed: str, tables: bytes) -> bytes:
-    fields = msgspec.json.decode(zlib.decompressobj().decompress(base64.b64decode(packed), MOST_MEGABYTES * 10**6))
+    fields = msgspec.json.decode(zlib.decompressobj().decompress(base64.b64decode(packed), MAX_MEGABYTES * 10**6))
     rows = np.frombuffer(tables, np.int8).reshape(-1, BINS)
     for layer in _layers(fields):
         own, rows = np.split(rows, [len(layer["features"])])

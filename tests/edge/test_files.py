@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from sparsecade import InputError
-from sparsecade.files import read_limited, write_atomically
+from sparsecade.io.files import read_limited, write_atomically
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from sparsecade.errors import InputError
-from sparsecade.images import find_files, find_images, read_header, read_image
+from sparsecade.io.images import find_files, find_images, read_header, read_image
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.Image", "ignore:::PIL.TiffImagePlugin")
 

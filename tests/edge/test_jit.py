@@ -70,3 +70,7 @@ def test_a_kernel_runs_where_no_folder_is_writable(toy):
 def test_a_kernel_runs_when_the_disk_fails_after_the_start(toy):
     assert call(toy, f"{READ_ONLY}\nimport toy.whole\nsys.addaudithook(refuse)") == "11 compiled"
     assert not list(toy.rglob("*.nb?"))
+
+
+def test_a_kernel_runs_where_the_cache_cannot_be_imported(toy):
+    assert call(toy, "import sys; sys.modules['sparsecade.jit.cache'] = None") == "11 compiled"

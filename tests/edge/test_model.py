@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 import oracle
 from sparsecade import Detector
 from sparsecade.errors import InputError
-from sparsecade.images import read_image
-from sparsecade.model import LARGEST_SIDE, MOST_MEGABYTES, decode_model, load_model, shipped_names
+from sparsecade.io.images import read_image
+from sparsecade.model.loading import MAX_MEGABYTES, decode_model, load_model, shipped_names
+from sparsecade.model.schema import MAX_SIDE
 
 STORED = Path(__file__).parents[1] / "fixtures/v1"
 TEXT = (STORED / "model.json").read_bytes()
@@ -106,7 +107,7 @@ def test_every_truncation_is_refused():
         (("version",), "1", "version", "Expected `int`"),
         (("window",), REMOVED, "window", "missing"),
         (("window", 0), 5, "window[0]", ">= 6"),
-        (("window", 1), LARGEST_SIDE + 1, "window[1]", f"<= {LARGEST_SIDE}"),
+        (("window", 1), MAX_SIDE + 1, "window[1]", f"<= {MAX_SIDE}"),
         (("window",), [6, 6], "views[0].layers[0].features[", "leaves the window"),
         (("min_hits",), 0, "min_hits", ">= 1"),
         (("halfway",), 0, "halfway", ">="),
@@ -143,7 +144,7 @@ def test_numbers_that_are_not_finite(number):
 
 
 def test_a_newer_version_asks_for_an_upgrade_whatever_else_it_holds():
-    assert "upgrade sparsecade" in refusal(edited((("version",), 2), (("views",), {"new": "layout"})))
+    assert "upgrade sparsecade" in refusal(edited((("version",), 3), (("views",), {"new": "layout"})))
 
 
 @pytest.mark.parametrize(
@@ -161,10 +162,10 @@ def test_deep_nesting(start, opening):
 
 def test_a_file_past_the_limit_is_not_read(tmp_path):
     with (tmp_path / "big.json").open("wb") as file:
-        file.truncate(MOST_MEGABYTES * 10**6 + 1)
+        file.truncate(MAX_MEGABYTES * 10**6 + 1)
     tracemalloc.start()
     try:
-        with pytest.raises(InputError, match=f"limit of {MOST_MEGABYTES} MB"):
+        with pytest.raises(InputError, match=f"limit of {MAX_MEGABYTES} MB"):
             load_model(tmp_path / "big.json")
         assert tracemalloc.get_traced_memory()[1] < 10**6
     finally:
@@ -187,7 +188,7 @@ SETTINGS = [path for path in NUMBERS if "weights" not in path or "weights" in pa
 
 def numbers_like(path):
     if isinstance(PLACES[path], int):
-        return st.integers(-1, 12) | st.sampled_from([LARGEST_SIDE, 127, -128, 2**31])
+        return st.integers(-1, 12) | st.sampled_from([MAX_SIDE, 127, -128, 2**31])
     return st.floats(-3, 3) | st.sampled_from([-1e6, 1e6, 1e-6, 0.0, 1e-40])
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import oracle
 from sparsecade import Detector, InputError
-from sparsecade.boxes import intersection
-from sparsecade.scan.grid import scales
-from sparsecade.scan.scanner import Scanner
+from sparsecade.detect.boxes import intersection
+from sparsecade.detect.cascade.grid import scales
+from sparsecade.detect.cascade.scanner import Scanner
 
 
 def scan(model, image, threads=1, regions=None, **sizes):

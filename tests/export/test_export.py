@@ -18,8 +18,9 @@ from oracle import random_model
 from sparsecade import Detector
 from sparsecade.cli import main
 from sparsecade.errors import InputError, SparsecadeError
-from sparsecade.images import read_image
-from sparsecade.model import LARGEST_SIDE, load_model, shipped_names
+from sparsecade.io.images import read_image
+from sparsecade.model.loading import load_model, shipped_names
+from sparsecade.model.schema import MAX_SIDE
 from sparsecade_export import check, convert, export, from_onnx, to_onnx
 
 STORED = Path(__file__).parents[1] / "fixtures/v1"
@@ -108,7 +109,7 @@ def test_the_same_model_gives_the_same_file():
 
 
 @settings(max_examples=10)
-@given(st.integers(0, 999), st.integers(6, LARGEST_SIDE), st.integers(6, LARGEST_SIDE), st.integers(1, 3))
+@given(st.integers(0, 999), st.integers(6, MAX_SIDE), st.integers(6, MAX_SIDE), st.integers(1, 3))
 def test_any_model_comes_back(seed, width, height, views):
     model = random_model(seed, (width, height), views=views)
     assert from_onnx(to_onnx(Detector(model)).SerializeToString(), "file") == model
@@ -130,7 +131,7 @@ REFUSED = {
     "empty": (b"", "holds no sparsecade model"),
     "text": (MODEL.encode(), "not an ONNX file"),
     "cut short": (EXPORTED[:5000], "cut short"),
-    "newer": (with_metadata("sparsecade.version", "2"), "upgrade sparsecade"),
+    "newer": (with_metadata("sparsecade.version", "3"), "upgrade sparsecade"),
     "weights changed": (with_tables(raw_data=bytes(16)), "changed by another tool"),
     "weights elsewhere": (with_tables(raw_data=b"", data_location="EXTERNAL"), "changed by another tool"),
     "not base64": (with_metadata("sparsecade.model", "é"), "damaged"),

@@ -11,8 +11,9 @@ from onnx.reference import ReferenceEvaluator
 
 from oracle import random_model, texture
 from sparsecade import Detector
-from sparsecade.images import find_images, read_image
-from sparsecade.model import LARGEST_SIDE, shipped_names
+from sparsecade.io.images import find_images, read_image
+from sparsecade.model.loading import shipped_names
+from sparsecade.model.schema import MAX_SIDE
 from sparsecade_export import to_onnx
 
 
@@ -67,7 +68,7 @@ def test_views_of_different_builds():
 
 
 def test_the_largest_window_on_a_bright_image():
-    model = accepting(random_model(3, (LARGEST_SIDE, LARGEST_SIDE), coarse=1, fine=1))
+    model = accepting(random_model(3, (MAX_SIDE, MAX_SIDE), coarse=1, fine=1))
     assert compared(model, 255 - texture(3, 230, 240) // 8, min_size=150) > 0
 
 

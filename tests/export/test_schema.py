@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from sparsecade.model import SHIPPED
+from sparsecade.model.loading import SHIPPED
 from sparsecade_export.schema import model_schema
 
 PROJECT = Path(__file__).parents[2]
@@ -24,7 +24,7 @@ def test_models_fit_it(path):
     assert Draft202012Validator(PUBLISHED).is_valid(json.loads(path.read_bytes()))
 
 
-@pytest.mark.parametrize("change", [{"version": 2}, {"window": [24]}, {"views": []}, {"colour": True}])
+@pytest.mark.parametrize("change", [{"version": 3}, {"window": [24]}, {"views": []}, {"colour": True}])
 def test_unsound_models_do_not(change):
     assert not Draft202012Validator(PUBLISHED).is_valid(json.loads(STORED.read_bytes()) | change)
 

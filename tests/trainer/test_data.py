@@ -23,7 +23,7 @@ from labelled_sets import (
     yolo_text,
 )
 from sparsecade.errors import InputError
-from sparsecade_trainer.data import read_backgrounds, read_dataset
+from sparsecade_trainer.datasets import read_backgrounds, read_dataset
 
 FORMS = ["coco", "voc", "yolo", "info"]
 LISTS = {"coco": "annotations.json", "voc": "Annotations/1.xml", "yolo": "labels/1.txt", "info": "info.dat"}

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from labelled_sets import badge, badge_model, clutter, coco_text, save, scene, write, write_scenes, write_video
 from sparsecade.cli import main
-from sparsecade.detector import Detector
-from sparsecade.images import read_image
-from sparsecade_trainer.evaluation import evaluate, score_scenes
-from sparsecade_trainer.scoring import FALSE, IGNORED, Curve, Scene, match
+from sparsecade.detect.detector import Detector
+from sparsecade.io.images import read_image
+from sparsecade_trainer.evaluation.measure import evaluate, score_scenes
+from sparsecade_trainer.evaluation.scoring import FALSE, IGNORED, Curve, Scene, match
 
 
 @pytest.fixture

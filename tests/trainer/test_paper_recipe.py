@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sparsecade.errors import InputError
-from sparsecade.model import LinearLayer
-from sparsecade_trainer.paper_recipe import bootstrap, train_layers
-from sparsecade_trainer.samples.windows import Windows
+from sparsecade.model.schema import LinearLayer
+from sparsecade_trainer.recipes.paper.layers import bootstrap, train_layers
+from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.stage3 import distance
 from synthetic_patches import backgrounds, objects, plain_values
 

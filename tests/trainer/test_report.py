@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from labelled_sets import badge, badge_model, clutter, info_text, save, scene, write, write_scenes
-from sparsecade_trainer import holdout
-from sparsecade_trainer.holdout import judge
+from sparsecade_trainer.evaluation import validation
+from sparsecade_trainer.evaluation.validation import judge
 from sparsecade_trainer.material import prepare
 from sparsecade_trainer.report import write_report
 
@@ -92,8 +92,8 @@ def test_a_few_photos_of_a_full_tray_still_hold_objects_out(tmp_path, photos):
 
 def test_a_model_that_fires_everywhere_is_judged_on_a_sample(material, monkeypatch):
     whole = judge(badge_model(), material)
-    monkeypatch.setattr(holdout, "SAMPLE_PIXELS", 1)
-    monkeypatch.setattr(holdout, "_MOST_FALSE_IN_SAMPLE", -1)
+    monkeypatch.setattr(validation, "SAMPLE_PIXELS", 1)
+    monkeypatch.setattr(validation, "_MAX_FALSE_IN_SAMPLE", -1)
     sampled = judge(badge_model(), material)
     assert (sampled.pictures, len(sampled.objects), sampled.object_scores.min() > 0.5) == (1, 4, True)
     assert judge(badge_model(), material, like=whole).pictures == 3

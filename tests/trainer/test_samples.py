@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from labelled_sets import clutter, coco_text, save, write
-from sparsecade.model import Pose, View
-from sparsecade.scan.scanner import Scanner
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.model.schema import Pose, View
 from sparsecade_trainer.material import prepare
-from sparsecade_trainer.samples.mining import Miner
-from sparsecade_trainer.samples.positives import Positives, Variation
+from sparsecade_trainer.sampling.hard_negatives import Miner
+from sparsecade_trainer.sampling.positives import Positives, Variation
 
 WINDOW = (20, 20)
 STEADY = Variation(turn=0, size=0, stretch=0, shift=0, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)

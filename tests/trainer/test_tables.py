@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 import oracle
-from sparsecade.model import BINS, View
-from sparsecade.scan.grid import ANCHOR, STEPS, lattice_windows
-from sparsecade.scan.scanner import Scanner
-from sparsecade_trainer.samples.windows import Windows
+from sparsecade.detect.cascade.grid import ANCHOR, STEPS, lattice_windows
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.model.schema import BINS, View
+from sparsecade_trainer.recipes.cascade.bins import BinDesign, binned
+from sparsecade_trainer.recipes.cascade.svm import TableSvm
+from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.group_lasso import GroupLasso
-from sparsecade_trainer.tables.bins import BinDesign, binned
-from sparsecade_trainer.tables.svm import TableSvm
 
 
 @pytest.fixture

@@ -7,12 +7,13 @@ from PIL import Image
 
 from labelled_sets import badge, clutter, coco_text, save, scene, write
 from sparsecade import Detector, InputError
-from sparsecade.boxes import iou
 from sparsecade.cli import main
-from sparsecade.model import LinearLayer, TableLayer, load_model
+from sparsecade.detect.boxes import iou
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import LinearLayer, TableLayer
 from sparsecade_trainer import train, training
-from sparsecade_trainer.cascade import Checkpoint
-from sparsecade_trainer.tables import plan
+from sparsecade_trainer.recipes.cascade import plan
+from sparsecade_trainer.recipes.checkpoint import Checkpoint
 
 WINDOW = (12, 12)
 

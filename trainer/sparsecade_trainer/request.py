@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from sparsecade.errors import InputError, OptionError
-from sparsecade.files import make_folder
-from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, MOST_VIEWS, SMALLEST_SIDE, Model, Pose, View, load_model
+from sparsecade.io.files import make_folder
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MAX_VIEWS, MIN_SIDE, Model, Pose, View
 
 Recipe = Literal["default", "paper"]
 
@@ -28,11 +29,11 @@ class Request:
     def __post_init__(self) -> None:
         if self.recipe not in ("default", "paper"):
             raise OptionError(f"the recipe must be 'default' or 'paper', not {self.recipe!r}")
-        if self.window and not all(SMALLEST_SIDE <= side <= LARGEST_SIDE for side in self.window):
-            raise OptionError(f"the window's sides must lie between {SMALLEST_SIDE} and {LARGEST_SIDE}: {self.window}")
-        if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MOST_MARGIN and self.seed >= 0):
+        if self.window and not all(MIN_SIDE <= side <= MAX_SIDE for side in self.window):
+            raise OptionError(f"the window's sides must lie between {MIN_SIDE} and {MAX_SIDE}: {self.window}")
+        if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MAX_MARGIN and self.seed >= 0):
             raise OptionError(
-                f"the tilt must lie in -180 to 180, the margin in 0 to {MOST_MARGIN}, the seed in 0 and up"
+                f"the tilt must lie in -180 to 180, the margin in 0 to {MAX_MARGIN}, the seed in 0 and up"
             )
         self._check_base()
         self._check_out()
@@ -64,8 +65,8 @@ class Request:
             raise OptionError("--continue keeps the model's own tilt and margin: leave them out")
         if self.base and self.window and tuple(self.window) != self.base.window:
             raise InputError("the model has a {}x{} window: leave out --window".format(*self.base.window))
-        if self.base and self.add_view and len(self.base.views) == MOST_VIEWS:
-            raise InputError(f"{self.add_view} already has {MOST_VIEWS} views, which is the limit")
+        if self.base and self.add_view and len(self.base.views) == MAX_VIEWS:
+            raise InputError(f"{self.add_view} already has {MAX_VIEWS} views, which is the limit")
 
     def _check_out(self) -> None:
         if self.out.suffix.lower() != ".json" or self.out.is_dir():

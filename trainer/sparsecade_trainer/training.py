@@ -10,24 +10,25 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from sparsecade.errors import InputError
-from sparsecade.files import write_atomically
-from sparsecade.model import MOST_LAYERS, Model, Pose, Run, View, decode_model
-from sparsecade_trainer.advice import advice, verdict
-from sparsecade_trainer.calibration import calibrate
-from sparsecade_trainer.cascade import Cascade, Checkpoint
-from sparsecade_trainer.data import Dataset, Problem
+from sparsecade.io.files import write_atomically
+from sparsecade.model.loading import decode_model
+from sparsecade.model.schema import MAX_LAYERS, Model, Pose, Run, View
+from sparsecade_trainer.datasets import Dataset, Problem
 from sparsecade_trainer.material import Material, prepare
-from sparsecade_trainer.paper_training import paper_cascade
 from sparsecade_trainer.progress import say
+from sparsecade_trainer.recipes.cascade.calibration import calibrate
+from sparsecade_trainer.recipes.cascade.growth import grow_cascade
+from sparsecade_trainer.recipes.cascade.plan import plan, plan_added, plan_continued, variation
+from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint
+from sparsecade_trainer.recipes.paper.recipe import paper_cascade
 from sparsecade_trainer.report import write_report
+from sparsecade_trainer.report.advice import advice, verdict
 from sparsecade_trainer.request import Recipe, Request
-from sparsecade_trainer.samples.mining import Miner
-from sparsecade_trainer.samples.positives import Positives
-from sparsecade_trainer.tables.plan import plan, plan_added, plan_continued, variation
-from sparsecade_trainer.tables.recipe import grow_cascade
+from sparsecade_trainer.sampling.hard_negatives import Miner
+from sparsecade_trainer.sampling.positives import Positives
 
 MIN_HITS = {"default": 2, "paper": 4}
-LEAST_OBJECTS = 5
+MIN_OBJECTS = 5
 _LISTED_PROBLEMS = 20
 
 
@@ -114,8 +115,8 @@ def _review(material: Material) -> None:
     if len(notes) > _LISTED_PROBLEMS:
         say(f"... and {len(notes) - _LISTED_PROBLEMS} more, which the report lists")
     objects, held = len(material.crops), int(material.held_out.sum())
-    if objects < LEAST_OBJECTS or held in (0, objects):
-        raise InputError(f"training needs at least {LEAST_OBJECTS} objects, in pictures that differ, and has {objects}")
+    if objects < MIN_OBJECTS or held in (0, objects):
+        raise InputError(f"training needs at least {MIN_OBJECTS} objects, in pictures that differ, and has {objects}")
     if not len(material.backgrounds):
         raise InputError("crops hold no background: add --backgrounds with photos or video that lack the object")
     width, height = material.window
@@ -127,9 +128,9 @@ def _train_view(
     request: Request, view: View, index: int, material: Material, checkpoint: Checkpoint, jobs: int
 ) -> Cascade:
     """The layers that are to follow those the view has."""
-    room = MOST_LAYERS - len(view.layers)
+    room = MAX_LAYERS - len(view.layers)
     if not room:
-        return Cascade(ending=f"a view holds at most {MOST_LAYERS} layers")
+        return Cascade(ending=f"a view holds at most {MAX_LAYERS} layers")
     with threadpool_limits(1):  # so that no sum depends on the number of cores
         if request.recipe == "paper":
             cascade = paper_cascade(view, material, request.seed, jobs)

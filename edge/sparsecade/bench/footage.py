@@ -8,8 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.images import read_image
-from sparsecade.inputs import holds_image
+from sparsecade.cli.inputs import holds_image
+from sparsecade.io.images import read_image
 from sparsecade.video.sources import open_source
 
 SIZES = ((320, 240), (640, 480), (1280, 720), (1920, 1080))

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 
 from sparsecade.bench.footage import Footage, Sample
-from sparsecade.detector import Detector
-from sparsecade.scan.scanner import Scanner
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.detect.detector import Detector
 from sparsecade.video.motion import Motion
 from sparsecade.video.tracks import Tracker
 from sparsecade.video.watcher import Watcher
 
 SECONDS, FRAMES = 4.0, (10, 450)  # for each size: the time allowed, and the least and most frames
 LOAD = 0.5  # of one core, that a camera may take
-SMOOTH_FPS, MOST_FPS = 15, 30
+SMOOTH_FPS, MAX_FPS = 15, 30
 
 
 class Timing(msgspec.Struct):
@@ -88,7 +88,7 @@ def time_steps(footage: Footage, size: tuple[int, int], detector: Detector) -> d
 def advise(timings: Sequence[Timing]) -> Advice:
     """What `LOAD` of one core holds even when the whole picture moves."""
     rates = [
-        Advice(each.width, each.height, min(round(1000 * LOAD / (each.median_ms + each.read_ms), 1), MOST_FPS))
+        Advice(each.width, each.height, min(round(1000 * LOAD / (each.median_ms + each.read_ms), 1), MAX_FPS))
         for each in timings
         if each.threads == 1 and not each.motion
     ]

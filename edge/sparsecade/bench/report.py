@@ -8,12 +8,12 @@ from sparsecade.bench.device import Device, describe_device
 from sparsecade.bench.footage import Footage
 from sparsecade.bench.frames import Advice, Timing, advise, time_frames, time_steps
 from sparsecade.bench.start import Start, time_starts
-from sparsecade.detector import Detector
-from sparsecade.model import load_model
+from sparsecade.detect.detector import Detector
+from sparsecade.model.loading import load_model
 from sparsecade.parallel import cores
 from sparsecade.video.watcher import warm_up
 
-MOST_THREADS = 4
+MAX_THREADS = 4
 
 
 class Report(msgspec.Struct):
@@ -29,7 +29,7 @@ class Report(msgspec.Struct):
 def measure(source: str | None, model: str, min_size: int | None, announce: Callable[[str], None]) -> Report:
     """Run the benchmark. `announce` is told of each phase as it begins."""
     loaded, footage = load_model(model), Footage(source)
-    counts = sorted({1, min(cores(), 2), min(cores(), MOST_THREADS)})
+    counts = sorted({1, min(cores(), 2), min(cores(), MAX_THREADS)})
     detectors = {threads: Detector(loaded, min_size=min_size, threads=threads) for threads in counts}
     announce("Timing a first start, which compiles the kernels")
     starts = time_starts(model)

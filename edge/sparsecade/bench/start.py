@@ -12,7 +12,7 @@ import msgspec
 
 from sparsecade.bench.device import peak_megabytes
 from sparsecade.bench.footage import walk
-from sparsecade.detector import Detector
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import SparsecadeError
 from sparsecade.video.watcher import Watcher, warm_up
 

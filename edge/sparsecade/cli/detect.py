@@ -6,7 +6,7 @@ import click
 
 from sparsecade.cli.options import detector_options, load_detector, no_motion_option
 from sparsecade.cli.sources import process, source_options
-from sparsecade.search import EyeSearch, Search
+from sparsecade.pipeline import EyeSearch, Search
 
 
 @click.command()

@@ -3,7 +3,8 @@
 import click
 import msgspec
 
-from sparsecade.model import DEFAULT_THRESHOLD, Model, load_model
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 from sparsecade.wording import printable
 
 

@@ -9,7 +9,7 @@ import click
 from sparsecade.errors import InputError
 
 if TYPE_CHECKING:
-    from sparsecade.detector import Detector
+    from sparsecade.detect.detector import Detector
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -51,8 +51,8 @@ def detector_options(command: Command) -> Command:
 
 def load_detector(model: str, **settings: Any) -> "Detector":
     """The detector for the values of `detector_options`. Settings that it refuses are a wrong call."""
-    from sparsecade.detector import Detector  # here, so that --help does not wait for numba
-    from sparsecade.model import load_model
+    from sparsecade.detect.detector import Detector  # here, so that --help does not wait for numba
+    from sparsecade.model.loading import load_model
 
     loaded = load_model(model)
     try:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.video.sources import Frame
 from sparsecade.video.tracks import Track
 from sparsecade.wording import counted, printable

@@ -12,21 +12,21 @@ from typing import Any
 
 import click
 
+from sparsecade.cli.drawn_files import DrawnFiles, VideoWriter, write_picture
+from sparsecade.cli.inputs import Input, expand
 from sparsecade.cli.options import Command, Number
 from sparsecade.cli.printing import Printer, TextPrinter
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
-from sparsecade.drawn_files import DrawnFiles, VideoWriter, write_picture
 from sparsecade.errors import InputError
-from sparsecade.images import read_image
-from sparsecade.inputs import Input, expand
+from sparsecade.io.images import read_image
 from sparsecade.parallel import ahead, cores
-from sparsecade.search import Search
+from sparsecade.pipeline import Search
 from sparsecade.video.sources import is_live, open_source
 from sparsecade.video.sources.base import EXPOSURES
 from sparsecade.video.watcher import warm_up
 
-MOST_PHOTOS_AT_ONCE = 8
+MAX_PHOTOS_AT_ONCE = 8
 INTERRUPTED = 130
 
 _OPTIONS: list[Callable] = [
@@ -124,7 +124,7 @@ def _photos_at_once() -> int:
     context = click.get_current_context()
     if context.get_parameter_source("threads") is click.core.ParameterSource.COMMANDLINE:
         return context.params["threads"]
-    return min(cores(), MOST_PHOTOS_AT_ONCE)
+    return min(cores(), MAX_PHOTOS_AT_ONCE)
 
 
 def _video(search: Search, video: Input, target: Path | None, printer: Printer, camera: dict[str, Any]) -> None:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.arrays import as_grey
 from sparsecade.errors import InputError
+from sparsecade.io.arrays import as_grey
 
 FACE = 56  # the side of the face's box in a chip
 SIDE = 96

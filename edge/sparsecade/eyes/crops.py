@@ -5,11 +5,11 @@ import functools
 import cv2
 import numpy as np
 
-from sparsecade.arrays import as_grey
-from sparsecade.detector import Detector
+from sparsecade.detect.detector import Detector
 from sparsecade.eyes.face import Face
 from sparsecade.eyes.finder import LOOSENESS, EyeFinder
 from sparsecade.eyes.landmarks import fit_box
+from sparsecade.io.arrays import as_grey
 
 _SIDE = 96  # the shorter side of the copy that is scanned
 _BORDER = 24  # around it, so that a tight crop has room for a window

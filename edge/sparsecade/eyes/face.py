@@ -5,12 +5,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.detection import Point
+from sparsecade.detect.detections import Point
 from sparsecade.eyes.chip import Chip
 from sparsecade.eyes.landmarks import fit_box
 
 ALIGNED = 64  # the side of an aligned face
-LEAST_FIT = 0.35
+MIN_FIT = 0.35
 _SPAN = 1.3  # of the face's box: an aligned face reaches from the hairline to the chin
 _RAISE = 0.05  # of the box
 
@@ -25,7 +25,7 @@ class Face(NamedTuple):
     @property
     def clear(self) -> bool:
         """Whether the points can be trusted."""
-        return self.fit >= LEAST_FIT
+        return self.fit >= MIN_FIT
 
     @property
     def eyes(self) -> tuple[Point, Point]:

@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from sparsecade.detection import Detection, Point
-from sparsecade.detector import Detector
+from sparsecade.detect.detections import Detection, Point
+from sparsecade.detect.detector import Detector
 from sparsecade.eyes.chip import CENTRE, FACE, Chip, cut_chip
 from sparsecade.eyes.face import Face
 from sparsecade.eyes.landmarks import MEAN_SHAPE, START, refine, shipped_weights

@@ -8,7 +8,7 @@ import numpy as np
 from sparsecade.eyes.chip import CENTRE, FACE
 from sparsecade.eyes.gradients import LENGTH, gradient_cells
 from sparsecade.jit import kernel
-from sparsecade.model import SHIPPED
+from sparsecade.model.loading import SHIPPED
 
 WEIGHTS = SHIPPED / "landmarks.npy"
 MEAN_SHAPE = np.array([-0.215 - 0.158j, 0.215 - 0.158j, 0.12j, 0.294j])  # from the centre of a box of side 1

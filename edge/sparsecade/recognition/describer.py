@@ -8,13 +8,14 @@ import numpy as np
 from msgspec import Meta
 
 from sparsecade.eyes.face import ALIGNED
-from sparsecade.model import SHIPPED, Number, Record
+from sparsecade.model.loading import SHIPPED
+from sparsecade.model.schema import Number, Record
 from sparsecade.recognition.lbp import BINS, LARGEST_RADIUS, histograms
 from sparsecade.recognition.products import multiply, quantise, unit
 
 DEFAULT = SHIPPED / "describer.bin"
-MOST_GROUPS = 256  # so that a row's sum fits 32 bits
-MOST_DIMENSIONS = 1024
+MAX_GROUPS = 256  # so that a row's sum fits 32 bits
+MAX_DIMENSIONS = 1024
 
 Place = Annotated[int, Meta(ge=0, lt=ALIGNED)]
 Length = Annotated[int, Meta(ge=1, le=ALIGNED)]
@@ -24,9 +25,9 @@ Group = tuple[Annotated[int, Meta(ge=1, le=LARGEST_RADIUS)], Place, Place, Lengt
 class Describer(Record, frozen=True, kw_only=True, dict=True):
     """A descriptor is `scales * (projection @ histograms) - offsets`, brought to length 1."""
 
-    groups: Annotated[list[Group], Meta(min_length=1, max_length=MOST_GROUPS)]
+    groups: Annotated[list[Group], Meta(min_length=1, max_length=MAX_GROUPS)]
     projection: bytes  # int8, (dimensions, groups * BINS)
-    scales: Annotated[list[Number], Meta(min_length=1, max_length=MOST_DIMENSIONS)]
+    scales: Annotated[list[Number], Meta(min_length=1, max_length=MAX_DIMENSIONS)]
     offsets: list[Number]
     halfway: Annotated[float, Meta(ge=0, le=1)]  # the similarity that scores 0.5, the default threshold
 

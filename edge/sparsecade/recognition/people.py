@@ -10,16 +10,16 @@ import numpy as np
 from msgspec import Meta
 
 from sparsecade.errors import InputError
-from sparsecade.files import read_limited, write_atomically
-from sparsecade.model import Record
+from sparsecade.io.files import read_limited, write_atomically
+from sparsecade.model.schema import Record
 from sparsecade.recognition.describer import Describer, default_describer
 from sparsecade.recognition.products import quantise, unit
 
 VERSION = 1
-MOST_PEOPLE = 10_000
-MOST_FACES = 100  # of one person
+MAX_PEOPLE = 10_000
+MAX_FACES = 100  # of one person
 LONGEST_NAME = 255
-MOST_MEGABYTES = 400
+MAX_MEGABYTES = 400
 
 
 def name_key(name: str) -> str:
@@ -46,17 +46,17 @@ class People(Record, frozen=True, kw_only=True):
     format: Literal["sparsecade-people"]
     version: Literal[1]
     describer: Describer
-    people: Annotated[list[Person], Meta(max_length=MOST_PEOPLE)]
+    people: Annotated[list[Person], Meta(max_length=MAX_PEOPLE)]
 
     def __post_init__(self) -> None:
-        if len(self.people) > MOST_PEOPLE:
-            raise InputError(f"a people file holds at most {MOST_PEOPLE:,} people")
+        if len(self.people) > MAX_PEOPLE:
+            raise InputError(f"a people file holds at most {MAX_PEOPLE:,} people")
         if len({name_key(clean_name(name)) for name in self.names}) < len(self.people):
             raise InputError("two people have the same name")
         for index, person in enumerate(self.people):
             faces, rest = divmod(len(person.descriptors), self.describer.dimensions)
-            if rest or not 1 <= faces <= MOST_FACES:
-                raise InputError(f"`people[{index}].descriptors` must hold 1 to {MOST_FACES} whole descriptors")
+            if rest or not 1 <= faces <= MAX_FACES:
+                raise InputError(f"`people[{index}].descriptors` must hold 1 to {MAX_FACES} whole descriptors")
 
     @classmethod
     def empty(cls, describer: Describer | None = None) -> Self:
@@ -71,12 +71,12 @@ class People(Record, frozen=True, kw_only=True):
         return unit(self._rows(person.descriptors))
 
     def adding(self, descriptors: Mapping[str, np.ndarray]) -> "People":
-        """With these faces too. A known name gains the faces that it lacks; past MOST_FACES, some are dropped."""
+        """With these faces too. A known name gains the faces that it lacks; past MAX_FACES, some are dropped."""
         people = {name_key(person.name): person for person in self.people}
         for name, added in descriptors.items():
             person = people.get(name_key(name)) or Person(name=clean_name(name), descriptors=b"")
             rows = list(dict.fromkeys(map(bytes, [*self._rows(person.descriptors), *quantise(added)[0]])))
-            kept = np.linspace(0, len(rows) - 1, min(len(rows), MOST_FACES)).round().astype(int)
+            kept = np.linspace(0, len(rows) - 1, min(len(rows), MAX_FACES)).round().astype(int)
             people[name_key(name)] = Person(name=person.name, descriptors=b"".join(rows[index] for index in kept))
         return self._with(list(people.values()))
 
@@ -101,7 +101,7 @@ class _Header(msgspec.Struct):
 
 def read_people(path: str | Path) -> People:
     """The file's content; InputError, naming the cause, if it is not a sound people file."""
-    data = read_limited(Path(path), MOST_MEGABYTES)
+    data = read_limited(Path(path), MAX_MEGABYTES)
     try:
         version = msgspec.msgpack.decode(data, type=_Header).version
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -117,6 +117,6 @@ def read_people(path: str | Path) -> People:
 def write_people(path: str | Path, people: People) -> None:
     """Replace the file in one step, readable by its owner alone. A link is followed, so that no old copy stays."""
     data = msgspec.msgpack.encode(people)
-    if len(data) > MOST_MEGABYTES * 1_000_000:
-        raise InputError(f"{path}: would be larger than the limit of {MOST_MEGABYTES} MB")
+    if len(data) > MAX_MEGABYTES * 1_000_000:
+        raise InputError(f"{path}: would be larger than the limit of {MAX_MEGABYTES} MB")
     write_atomically(Path(path).resolve(), data, private=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.errors import InputError
 from sparsecade.eyes import EyeFinder, Face
 from sparsecade.eyes.crops import locate_in_crop

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sparsecade.detection import Detection
-from sparsecade.detector import Detector
+from sparsecade.detect.detections import Detection
+from sparsecade.detect.detector import Detector
+from sparsecade.pipeline import Search
 from sparsecade.recognition.recogniser import Recogniser
 from sparsecade.recognition.tracks import TrackNamer
-from sparsecade.search import Search
 from sparsecade.video.watcher import Watcher
 
 

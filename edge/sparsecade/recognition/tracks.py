@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.recognition.recogniser import Recogniser
 
 State = Literal["known", "unknown", "undetermined"]
 
 MEMORY = 20  # faces: older ones fade, so a track that passes to someone else loses its name
 PATIENCE = 10  # faces without a name, after which a track is unknown
-MOST_TRACKS = 1000
+MAX_TRACKS = 1000
 _DOUBT = 0.12  # taken off the similarity of one face, and its n-th part off the mean of n
 _HOLD = 0.14  # added for the name that a track has, so that a turn of the head does not lose it
 
@@ -70,7 +70,7 @@ class TrackNamer:
         if track_id is None:
             return fresh
         evidence = self._tracks[track_id] = self._tracks.pop(track_id, fresh)  # the first is then the longest unseen
-        if len(self._tracks) > MOST_TRACKS:
+        if len(self._tracks) > MAX_TRACKS:
             self.forget(next(iter(self._tracks)))
         return evidence
 

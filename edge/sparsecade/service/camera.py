@@ -9,9 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sparsecade.detector import Detector
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError, SparsecadeError
-from sparsecade.folders import is_image
+from sparsecade.io.folders import is_image
 from sparsecade.service import config
 from sparsecade.service.events import Event, Kind, Presence
 from sparsecade.service.hub import Hub

@@ -15,8 +15,8 @@ from sparsecade.service.tables import Table
 from sparsecade.video.tracks import LIFETIME
 
 VERSION = 1
-MOST_CAMERAS = 32
-MOST_ZONES = 32
+MAX_CAMERAS = 32
+MAX_ZONES = 32
 UNNAMED = "camera"  # the name of a camera that only the command line gives
 OUTPUTS = ("mqtt", "webhook", "snapshots", "preview")
 
@@ -83,7 +83,7 @@ class Camera(Table, frozen=True, kw_only=True):
     zones: dict[str, Zone] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _check_names("zones", self.zones, MOST_ZONES)
+        _check_names("zones", self.zones, MAX_ZONES)
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -168,7 +168,7 @@ class Config(Table, frozen=True, kw_only=True):
     recognition: Recognition | None = None
 
     def __post_init__(self) -> None:
-        _check_names("cameras", self.cameras, MOST_CAMERAS)
+        _check_names("cameras", self.cameras, MAX_CAMERAS)
 
     def summary(self) -> str:
         """What is switched on, in one line that holds no secret."""

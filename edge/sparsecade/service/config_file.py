@@ -10,15 +10,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from sparsecade.errors import InputError
-from sparsecade.files import read_limited
-from sparsecade.model import shipped_names
+from sparsecade.io.files import read_limited
+from sparsecade.model.loading import shipped_names
 from sparsecade.service.config import UNNAMED, VERSION, Camera, Config, Preview
 from sparsecade.service.secrets import fill_secrets, secret_path
 from sparsecade.service.tables import Keys, TableReader
 from sparsecade.video.sources import is_live
 
-MOST_KILOBYTES = 256
-MOST_DOTS = 1000  # in a line: tomllib's work grows with the square of a dotted key's length
+MAX_KILOBYTES = 256
+MAX_DOTS = 1000  # in a line: tomllib's work grows with the square of a dotted key's length
 _PATH_KEYS = ("model", "folder", "people", "ca_file", "cert_file", "key_file")
 
 
@@ -50,10 +50,10 @@ def assemble(path: Path | None, source: str | None, camera_options: Mapping[str,
 
 
 def _parse(data: bytes) -> dict[str, Any]:
-    if len(data) > MOST_KILOBYTES * 1000:
-        raise InputError(f"larger than the limit of {MOST_KILOBYTES} kB")
-    if any(line.count(b".") > MOST_DOTS for line in data.splitlines()):
-        raise InputError(f"a line has more than the limit of {MOST_DOTS} dots")
+    if len(data) > MAX_KILOBYTES * 1000:
+        raise InputError(f"larger than the limit of {MAX_KILOBYTES} kB")
+    if any(line.count(b".") > MAX_DOTS for line in data.splitlines()):
+        raise InputError(f"a line has more than the limit of {MAX_DOTS} dots")
     try:
         return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:

@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from sparsecade.detection import Box
+from sparsecade.detect.detections import Box
 
 Kind = Literal["enter", "leave", "zone_enter", "zone_leave", "identified", "camera_lost", "camera_back"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from sparsecade.errors import InputError
-from sparsecade.files import read_utf8
+from sparsecade.io.files import read_utf8
 
 _REFERENCE = re.compile(r"\{secret:([^{}]*)\}")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
-from sparsecade.detection import Box, Detection
+from sparsecade.detect.detections import Box, Detection
 from sparsecade.service.events import Kind
 
 if TYPE_CHECKING:

@@ -6,16 +6,16 @@ passing object leaves no trail to scan. A square of samples moves when several o
 
 import numpy as np
 
-from sparsecade.detection import Box
+from sparsecade.detect.detections import Box
 from sparsecade.jit import inline, kernel
 
 Region = list[int]  # x, y, width and height, in which the windows' centres lie; their smallest and largest width
 
 SQUARE = 3  # samples across and down
-LEAST_CHANGES = 2  # in a square that moves
-LEAST_STEP = 12  # grey levels by which a sample must change
+MIN_CHANGES = 2  # in a square that moves
+MIN_STEP = 12  # grey levels by which a sample must change
 NOISE_FACTOR = 6  # times the median difference: four deviations of Gaussian noise
-MOST_NOISE = 8  # grey levels of median difference that are put down to noise
+MAX_NOISE = 8  # grey levels of median difference that are put down to noise
 GLOBAL_SHARE = 0.6  # of the watched squares: more is a change of light, or a shaken camera
 SIZE_FACTOR = 2  # a patch of motion may be part of an object up to this many times its size
 _FINE = 16  # background values and noise are in this fraction of a grey level
@@ -39,11 +39,9 @@ class Motion:
         rows = image.reshape(len(image), -1)
         rows.flags.writeable = False  # or numba would compile once for each kind of array
         arguments = rows, 1 if image.ndim == 2 else 3, self._step, self._background, self._watched, self._moved
-        moving, louder = _compare(
-            *arguments, max(LEAST_STEP * _FINE, int(NOISE_FACTOR * self._noise)), int(self._noise)
-        )
+        moving, louder = _compare(*arguments, max(MIN_STEP * _FINE, int(NOISE_FACTOR * self._noise)), int(self._noise))
         # The noise settles where half of the differences are above it.
-        self._noise = min(max(self._noise * (0.75 + louder / 2), _FINE), MOST_NOISE * _FINE)
+        self._noise = min(max(self._noise * (0.75 + louder / 2), _FINE), MAX_NOISE * _FINE)
         if moving > self._most:
             _compare(*arguments, -1, 0)
             self._moved.fill(0)
@@ -99,7 +97,7 @@ def _compare(
                     known[np.uint64(x)] += difference if changed else (difference + 4) >> 3
                     changes += changed
                     louder += abs(difference) > noise
-            moves = (changes >= LEAST_CHANGES) & (watched[top, left] != 0)
+            moves = (changes >= MIN_CHANGES) & (watched[top, left] != 0)
             moved[top, left] |= moves
             moving += moves
     return moving, louder / background.size

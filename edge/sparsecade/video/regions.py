@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.detection import Box, Detection
-from sparsecade.detector import Detector
-from sparsecade.scan.grouping import NESTED_SHARE
+from sparsecade.detect.detections import Box, Detection
+from sparsecade.detect.detector import Detector
+from sparsecade.detect.grouping import NESTED_SHARE
 from sparsecade.video.motion import Region
 
 
@@ -56,7 +56,7 @@ def scan(detector: Detector, image: np.ndarray, regions: list[Region]) -> list[D
         found = detector.detect(image, np.array(asked), 0.0)
         cut = [each for each in found if remaining and not _is_covered(around(each.box, window, NEEDED), asked)]
         fresh = [each for each in found if each not in cut] if cut else found
-        whole = without_rivals(whole, fresh) if whole else fresh
+        whole = suppress_overlaps(whole, fresh) if whole else fresh
         if not cut:
             break
         asked = [around(each.box, window) for each in cut]
@@ -76,10 +76,10 @@ def _is_covered(region: Region, regions: list[Region]) -> bool:
     return False
 
 
-def without_rivals(earlier: list[Detection], later: list[Detection]) -> list[Detection]:
+def suppress_overlaps(earlier: list[Detection], later: list[Detection]) -> list[Detection]:
     """Both lists in one. Of two that a single scan would not have kept side by side, the weaker goes."""
     for found in later:
-        rivals = [other for other in earlier if are_rivals(found.box, other.box)]
+        rivals = [other for other in earlier if are_duplicates(found.box, other.box)]
         if all(found.score > rival.score for rival in rivals):
             earlier = [*(other for other in earlier if other not in rivals), found]
     return sorted(earlier, key=lambda found: -found.score)
@@ -87,11 +87,11 @@ def without_rivals(earlier: list[Detection], later: list[Detection]) -> list[Det
 
 def with_resting(found: list[Detection], resting: list[Detection]) -> list[Detection]:
     """What a scan found, and the earlier detections that it did not find anew."""
-    kept = [old for old in resting if not any(are_rivals(old.box, new.box) for new in found)] if found else resting
+    kept = [old for old in resting if not any(are_duplicates(old.box, new.box) for new in found)] if found else resting
     return sorted(found + kept, key=lambda each: -each.score)
 
 
-def are_rivals(a: Sequence[float], b: Sequence[float]) -> bool:
+def are_duplicates(a: Sequence[float], b: Sequence[float]) -> bool:
     """Whether two boxes overlap so far that they stand for one object."""
     across, down = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
     return across > 0 and across * down > NESTED_SHARE * min(a[2] * a[3], b[2] * b[3])

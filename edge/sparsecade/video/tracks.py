@@ -6,7 +6,7 @@ A sighting is sure when its score reaches the threshold. Weaker ones only carry 
 import math
 from dataclasses import dataclass, field
 
-from sparsecade.detection import Box, Detection
+from sparsecade.detect.detections import Box, Detection
 
 LIFETIME = 2.8  # of a confirmed track that is not seen
 WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
@@ -14,13 +14,13 @@ RECENT = 0.25  # a track unseen for longer is hidden; if it is not confirmed, it
 
 CONFIRM_HITS = 3
 CONFIRM_CREDIT = 0.15  # seconds at a score of 1. A score near the threshold earns less, and a miss costs as much.
-_LEAST_RATE = 0.05
+_MIN_RATE = 0.05
 _SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 0.1  # as far as credit goes
 
 SMOOTHING = 0.3  # the time over which velocity is averaged
 COAST = 1.0  # a hidden object is expected to go on for this long in all
 # How far a sighting may be from what is expected, as a start and a gain for each second unseen.
-REACH, REACH_GAIN, MOST_REACH = 0.6, 3.0, 3.0  # in box widths
+REACH, REACH_GAIN, MAX_REACH = 0.6, 3.0, 3.0  # in box widths
 FIRST_REACH = 1.5  # before the velocity is known
 GROWTH, GROWTH_GAIN = 0.6, 0.3  # in the logarithm of the width
 WEAK_COST = 0.6  # the share of those limits that a weak sighting gets
@@ -111,9 +111,7 @@ class Tracker:
         for track in self.all:
             x, y, size, tall = track.expected(now)
             x, y, gap = x + size / 2, y + tall / 2, now - track.seen
-            reach = (
-                leeway * size * min((REACH if track.age or track.id else FIRST_REACH) + REACH_GAIN * gap, MOST_REACH)
-            )
+            reach = leeway * size * min((REACH if track.age or track.id else FIRST_REACH) + REACH_GAIN * gap, MAX_REACH)
             growth = GROWTH + GROWTH_GAIN * min(gap, LIFETIME)
             unseen = self._before - track.seen
             for index, found in enumerate(detections):
@@ -136,7 +134,7 @@ class Tracker:
         """Add a frame's evidence to a track that is not confirmed yet."""
         rate = (track.score - self._threshold) / max(1 - self._threshold, 1e-9) if seen else -1.0
         seconds = min(max(now - self._before, _SHORTEST_FRAME), _LONGEST_FRAME)
-        track.credit = max(track.credit + seconds * (rate + _LEAST_RATE * (rate >= 0)), 0.0)
+        track.credit = max(track.credit + seconds * (rate + _MIN_RATE * (rate >= 0)), 0.0)
         track.hits = track.hits + (rate >= 0) if track.credit else 0
         if track.hits >= CONFIRM_HITS and track.credit >= CONFIRM_CREDIT:
             self._last_id = track.id = self._last_id + 1

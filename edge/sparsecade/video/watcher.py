@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from sparsecade.arrays import checked_pixels
-from sparsecade.detection import Detection
-from sparsecade.detector import Detector
+from sparsecade.detect.detections import Detection
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
+from sparsecade.io.arrays import checked_pixels
 from sparsecade.video.motion import SQUARE, Motion, Region
-from sparsecade.video.regions import ANY_SIZE, are_rivals, around, scan, sweep, with_resting, without_rivals
+from sparsecade.video.regions import ANY_SIZE, are_duplicates, around, scan, suppress_overlaps, sweep, with_resting
 from sparsecade.video.tracks import LIFETIME, RECENT, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 
@@ -51,8 +51,8 @@ class Watcher:
             raise InputError(f"lifetime must be positive, not {lifetime}")
         self.detector, self.zones, self.motion = detector, tuple(zones), motion
         self.regions: list[Region] = []
-        self._keen = copy.copy(detector)
-        self._keen.threshold = FOLLOW_SHARE * detector.threshold
+        self._low_threshold_detector = copy.copy(detector)
+        self._low_threshold_detector.threshold = FOLLOW_SHARE * detector.threshold
         self._tracker = Tracker(detector.threshold, lifetime)
         self._scene: _Scene | None = None
         self._stamp = math.inf
@@ -95,7 +95,8 @@ class Watcher:
         for track in tracks if self.zones else ():
             track.zones = scene.zones.names(track.box) or ()
         least = self.detector.threshold
-        return [Detection(track.box, track.score, track.id or None) for track in tracks if track.score >= least]
+        label = self.detector.classes[0]
+        return [Detection(t.box, t.score, t.id or None, label=label) for t in tracks if t.score >= least]
 
     def finish(self) -> list[Track]:
         """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
@@ -114,7 +115,11 @@ class Watcher:
 
     def _scan_all(self, scene: _Scene, frame: np.ndarray) -> list[Detection]:
         self.regions = [scene.everything]
-        return scan(self._keen, frame, self.regions) if scene.zones.confined else self._keen.detect(frame)
+        return (
+            scan(self._low_threshold_detector, frame, self.regions)
+            if scene.zones.confined
+            else self._low_threshold_detector.detect(frame)
+        )
 
     def _scan_due(self, scene: _Scene, frame: np.ndarray, before: float) -> list[Detection]:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
@@ -123,10 +128,10 @@ class Watcher:
         self._unsearched += 1
         if searching := self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS:
             self.regions += self._search(scene)
-        found = scan(self._keen, frame, self.regions)
-        if not searching and not all(any(are_rivals(box, each.box) for each in found) for box in expected):
+        found = scan(self._low_threshold_detector, frame, self.regions)
+        if not searching and not all(any(are_duplicates(box, each.box) for each in found) for box in expected):
             moved = self._search(scene)  # one has jumped, or gone
-            found = without_rivals(found, scan(self._keen, frame, moved))
+            found = suppress_overlaps(found, scan(self._low_threshold_detector, frame, moved))
             self.regions += moved
         return with_resting(found, resting) if resting else found
 

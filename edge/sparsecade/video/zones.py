@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from sparsecade.detection import Box
+from sparsecade.detect.detections import Box
 from sparsecade.errors import InputError
 
 

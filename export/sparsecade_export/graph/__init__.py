@@ -6,7 +6,7 @@ An image goes through `atlas`, `cascades` (which runs `layers`) and `grouping`. 
 import numpy as np
 import onnx
 
-from sparsecade.model import Model
+from sparsecade.model.schema import Model
 from sparsecade_export.graph.atlas import build_atlas
 from sparsecade_export.graph.builder import Graph
 from sparsecade_export.graph.cascades import find_hits

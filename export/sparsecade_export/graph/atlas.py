@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.scan.grid import CELL, FIRST_CELL, STEPS
+from sparsecade.detect.cascade.grid import CELL, FIRST_CELL, STEPS
 from sparsecade_export.graph.builder import Value, arange, concat, constant, loop, op, stack_columns, vector
 
 OVERHANG = -FIRST_CELL * CELL  # lattice points by which a window may leave the image

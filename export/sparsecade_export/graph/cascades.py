@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparsecade.model import Model
-from sparsecade.scan.grid import ANCHOR, CELL, LONG_SIDE, STEPS, lattice_windows
-from sparsecade.scan.tiles import GREATEST_MARGIN, LEAST_MARGIN
+from sparsecade.detect.cascade.grid import ANCHOR, CELL, LONG_SIDE, STEPS, lattice_windows
+from sparsecade.detect.cascade.tiles import MAX_HIT_MARGIN, MIN_HIT_MARGIN
+from sparsecade.model.schema import Model
 from sparsecade_export.graph.atlas import OVERHANG, Atlas
 from sparsecade_export.graph.builder import Value, arange, concat, constant, in_blocks, loop, op, stack_columns, where
 from sparsecade_export.graph.layers import Scaled, normalise, run_layers
@@ -99,7 +99,7 @@ def find_hits(model: Model, scales: range, atlas: Atlas) -> Value:
         def run_batch(batch: slice) -> Value:
             start = cells[batch], constant([0], np.float32)
             place, score = loop("passes", pass_count, run_pass, *start, proceed=lambda place, _: place.size() > 0)
-            margin = ((score - last_threshold) * weight + LEAST_MARGIN).at_most(GREATEST_MARGIN)
+            margin = ((score - last_threshold) * weight + MIN_HIT_MARGIN).at_most(MAX_HIT_MARGIN)
             return concat(_boxes(atlas, scaled, place), margin.unsqueeze(1), axis=1)
 
         return [in_blocks("cells", cells.size(), CELLS_AT_ONCE, run_batch, hits)]

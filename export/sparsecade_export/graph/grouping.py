@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.model import Model
-from sparsecade.scan.grouping import JOIN_OVERLAP, NESTED_SHARE
+from sparsecade.detect.grouping import JOIN_OVERLAP, NESTED_SHARE
+from sparsecade.model.schema import Model
 from sparsecade_export.graph.builder import Value, arange, concat, constant, in_blocks, only_if, op, vector
 
 BOXES_AT_ONCE = 256

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import MOST_TAPS
-from sparsecade.scan.grid import CELL, FLAT_VARIANCE, VARIANCE_FLOOR
+from sparsecade.detect.cascade.grid import CELL, FLAT_VARIANCE, VARIANCE_FLOOR
+from sparsecade.model.features import MAX_TAPS
 from sparsecade_export.graph.atlas import Atlas
 from sparsecade_export.graph.builder import Value, constant, loop, only_if, op, vector
 from sparsecade_export.graph.weights import Weights
@@ -64,7 +64,7 @@ def _judge(atlas: Atlas, weights: Weights, scaled: Scaled, layer: Value, windows
     first, stop = weights.spans[layer].columns(2)
     low, high, scale, carry, bias, threshold = weights.numbers[layer].columns(6)
     is_table = weights.is_table[layer]
-    size = constant(TAPS_AT_ONCE // MOST_TAPS, np.int64) / windows.place.size() + 1
+    size = constant(TAPS_AT_ONCE // MAX_TAPS, np.int64) / windows.place.size() + 1
 
     def add_bunch(turn: Value, total: Value) -> list[Value]:
         start = turn * size + first

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import CELLS, KINDS, Taps, taps
-from sparsecade.model import BINS, Layer, Model, TableLayer
-from sparsecade.scan.grid import RATIOS
-from sparsecade.scan.terms import layer_terms
+from sparsecade.detect.cascade.grid import RATIOS
+from sparsecade.detect.cascade.terms import layer_terms
+from sparsecade.model.features import CELLS, KINDS, Taps, taps
+from sparsecade.model.schema import BINS, Layer, Model, TableLayer
 from sparsecade_export.graph.builder import Value, constant
 
 TABLES = "table_weights"  # the tensor with a row for every feature, in the model's order; zeros in a linear layer

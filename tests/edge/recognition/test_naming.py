@@ -7,7 +7,7 @@ from sparsecade import Detection, InputError, Recogniser
 from sparsecade.recognition import TrackNamer
 from sparsecade.recognition.products import unit
 from sparsecade.recognition.templates import fit_templates
-from sparsecade.recognition.tracks import MEMORY, MOST_TRACKS, PATIENCE
+from sparsecade.recognition.tracks import MAX_TRACKS, MEMORY, PATIENCE
 from synthetic_people import BOX, enrolled, face
 
 NAMES = {"ann": 0, "bob": 1, "cy": 2}
@@ -120,5 +120,5 @@ def test_a_removed_person_loses_their_name_at_once(people, recogniser):
 def test_tracks_that_nobody_forgets_are_bounded(recogniser):
     namer = TrackNamer(recogniser)
     show(namer, 0, 3, track=0)
-    namer.update(BLANK, [Detection((0, 0, 30, 30), 0.9, track) for track in range(1, MOST_TRACKS + 1)])
+    namer.update(BLANK, [Detection((0, 0, 30, 30), 0.9, track) for track in range(1, MAX_TRACKS + 1)])
     assert namer.state(0) == "undetermined"

@@ -14,7 +14,7 @@ from sparsecade.cli import main
 from sparsecade.recognition import People, read_people, write_people
 from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
-from sparsecade.recognition.people import MOST_FACES
+from sparsecade.recognition.people import MAX_FACES
 from synthetic_people import BOX, face
 
 STORED = Path(__file__).parents[2] / "fixtures/v1/people.bin"
@@ -58,7 +58,7 @@ def test_a_known_name_gains_only_new_faces(people, typed):
 
 def test_a_persons_faces_are_bounded(people):
     more = people.adding({"ann": rows(500, 2)})
-    assert len(more.descriptors(more.people[0])) == MOST_FACES
+    assert len(more.descriptors(more.people[0])) == MAX_FACES
 
 
 @pytest.mark.parametrize("name", ["", " ", "a\nb", "\x1b[2J", "\udcff", "x" * 256])

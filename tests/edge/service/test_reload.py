@@ -3,7 +3,7 @@ import shutil
 from msgspec.structs import replace
 
 from service_peers import Receiver, Subscriber, free_port, until
-from sparsecade.model import SHIPPED, load_model
+from sparsecade.model.loading import SHIPPED, load_model
 
 
 def test_a_bad_config_or_model_leaves_the_old_ones_in_use(serve, stream, tmp_path, caplog):

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from service_peers import free_port
 from sparsecade.cli import main
-from sparsecade.model import load_model
+from sparsecade.model.loading import load_model
 
 RUN = [sys.executable, "-m", "sparsecade", "run"]
 PLAIN_INSTALL = "import sys; sys.modules.update(paho=None, aiohttp=None); from sparsecade.cli import main; main()"

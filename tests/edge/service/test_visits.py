@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.service import logs
 from sparsecade.service.visits import Visits
 

@@ -3,7 +3,7 @@ import pytest
 
 from sparsecade.eyes.chip import cut_chip
 from sparsecade.eyes.landmarks import START, refine
-from sparsecade_trainer.data import Label
+from sparsecade_trainer.datasets import Label
 from sparsecade_trainer.eyes.pairs import pair_label
 from sparsecade_trainer.eyes.regression import fit_rounds, relabel
 from synthetic_people import BOX, eyes, face

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsecade.features import CELLS, scaled_window, taps
+from sparsecade.model.features import CELLS, scaled_window, taps
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.values import Integrals
 from synthetic_patches import backgrounds, plain_values

@@ -11,7 +11,7 @@ import click
 from sparsecade.cli.options import Number, detector_options, load_detector
 
 if TYPE_CHECKING:
-    from sparsecade_trainer.evaluation import CropFigures, SceneFigures
+    from sparsecade_trainer.evaluation.measure import CropFigures, SceneFigures
 
 _PATH = click.Path(path_type=Path)
 _STYLE_MATTERS = 0.03  # of recall
@@ -62,7 +62,7 @@ def command(
       sparsecade eval test/annotations.json --model part.json
       sparsecade eval crops --backgrounds other-crops --model part.json --json
     """
-    from sparsecade_trainer.evaluation import FALSE_COUNTS, SceneFigures, evaluate
+    from sparsecade_trainer.evaluation.measure import FALSE_COUNTS, SceneFigures, evaluate
 
     detector = load_detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
     counts = false_counts or FALSE_COUNTS

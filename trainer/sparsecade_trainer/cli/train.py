@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from sparsecade.model import LARGEST_SIDE, MOST_MARGIN, SMALLEST_SIDE
-from sparsecade_trainer.data import Problem
+from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MIN_SIDE
+from sparsecade_trainer.datasets import Problem
 from sparsecade_trainer.training import train
 
 
@@ -15,8 +15,8 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
     if text is None:
         return None
     match = re.fullmatch(r"\s*(\d{1,3})\s*[x\u00d7,*]\s*(\d{1,3})\s*", text, re.IGNORECASE)
-    if not match or not all(SMALLEST_SIDE <= int(side) <= LARGEST_SIDE for side in match.groups()):
-        raise click.BadParameter(f"give a width and height from {SMALLEST_SIDE} to {LARGEST_SIDE}, such as 24x24")
+    if not match or not all(MIN_SIDE <= int(side) <= MAX_SIDE for side in match.groups()):
+        raise click.BadParameter(f"give a width and height from {MIN_SIDE} to {MAX_SIDE}, such as 24x24")
     return int(match[1]), int(match[2])
 
 
@@ -37,7 +37,7 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 )
 @click.option(
     "--margin",
-    type=click.FloatRange(0, MOST_MARGIN),
+    type=click.FloatRange(0, MAX_MARGIN),
     default=0,
     metavar="SHARE",
     help="Grow the boxes by this share on each side.",

@@ -7,8 +7,8 @@ import click
 import numpy as np
 
 from sparsecade.eyes.landmarks import WEIGHTS
-from sparsecade.files import write_atomically
-from sparsecade.model import SHIPPED
+from sparsecade.io.files import write_atomically
+from sparsecade.model.loading import SHIPPED
 from sparsecade_trainer import train
 from sparsecade_trainer.eyes.faces import CALTECH, FAIRFACE, read_chips, read_clutter
 from sparsecade_trainer.eyes.pairs import WINDOW, read_pairs

@@ -7,8 +7,8 @@ import numpy as np
 
 from sparsecade.errors import InputError
 from sparsecade.eyes.chip import cut_chip
-from sparsecade.images import find_images, read_image
-from sparsecade_trainer.data import Label, read_dataset
+from sparsecade.io.images import find_images, read_image
+from sparsecade_trainer.datasets import Label, read_dataset
 
 CALTECH, FAIRFACE = "faces/caltech-train", "faces/fairface-train"  # in the data folder
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from sparsecade.eyes.finder import PAIR_WIDTH
-from sparsecade_trainer.data import Dataset, Label, read_dataset
+from sparsecade_trainer.datasets import Dataset, Label, read_dataset
 from sparsecade_trainer.eyes.faces import has_landmarks
 
 WINDOW = (40, 20)
 _SMALLEST_FACE = 48
-_MOST_TILT = np.radians(10)
-_LEAST_SPREAD = 0.38  # of the face's box: nearer eyes belong to a turned head
+_MAX_TILT = np.radians(10)
+_MIN_SPREAD = 0.38  # of the face's box: nearer eyes belong to a turned head
 
 
 def read_pairs(paths: Sequence[Path], pictures: int, seed: int = 0) -> Dataset:
@@ -31,7 +31,7 @@ def pair_label(face: Label) -> Label:
     if face.points and has_landmarks(face, _SMALLEST_FACE):
         left, right = (complex(*point) for point in face.points[:2])
         distance, tilt = cmath.polar(right - left)
-        if abs(tilt) <= _MOST_TILT and distance >= _LEAST_SPREAD * face.box[2]:
+        if abs(tilt) <= _MAX_TILT and distance >= _MIN_SPREAD * face.box[2]:
             width, height = PAIR_WIDTH * distance, PAIR_WIDTH * distance * WINDOW[1] / WINDOW[0]
             corner = (left + right) / 2 - complex(width - 1, height - 1) / 2
             return Label((corner.real, corner.imag, width, height), where=face.where)

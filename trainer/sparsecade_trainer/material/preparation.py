@@ -14,11 +14,11 @@ import cv2
 import numpy as np
 
 from sparsecade.errors import InputError
-from sparsecade.folders import is_video
-from sparsecade_trainer.data import Dataset, Label, Picture, Problem, read_backgrounds, read_dataset
-from sparsecade_trainer.data.loading import FRAMES_OF_A_VIDEO, map_pictures
-from sparsecade_trainer.data.locator import short_name
-from sparsecade_trainer.data.records import Rectangle
+from sparsecade.io.folders import is_video
+from sparsecade_trainer.datasets import Dataset, Label, Picture, Problem, read_backgrounds, read_dataset
+from sparsecade_trainer.datasets.loading import FRAMES_OF_A_VIDEO, map_pictures
+from sparsecade_trainer.datasets.locator import short_name
+from sparsecade_trainer.datasets.records import Rectangle
 from sparsecade_trainer.material.duplicates import group_duplicates, signature
 from sparsecade_trainer.material.split import SHARE_OF_A_SMALL_SET, hold_out
 from sparsecade_trainer.material.spool import Backgrounds, Entry, Spool

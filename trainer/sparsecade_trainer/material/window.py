@@ -5,15 +5,15 @@ import math
 import cv2
 import numpy as np
 
-from sparsecade.model import LARGEST_SIDE, SMALLEST_SIDE
-from sparsecade_trainer.data.records import Rectangle
+from sparsecade.model.schema import MAX_SIDE, MIN_SIDE
+from sparsecade_trainer.datasets.records import Rectangle
 
 AREA = 576
 SHORTEST_SIDE = 12
 SMALL_BOX = 0.2  # the quantile of the boxes' sizes that the window does not exceed
-LEAST_SIZE = 2 / 3  # of the window's; smaller objects would be mostly blur
-MOST_STRETCH = 2.0  # beyond this, no box of the window's shape overlaps the object's by much more than half
-LEAST_INSIDE = 0.6
+MIN_SIZE = 2 / 3  # of the window's; smaller objects would be mostly blur
+MAX_STRETCH = 2.0  # beyond this, no box of the window's shape overlaps the object's by much more than half
+MIN_INSIDE = 0.6
 
 
 def derive_window(sizes: np.ndarray) -> tuple[int, int]:
@@ -21,8 +21,8 @@ def derive_window(sizes: np.ndarray) -> tuple[int, int]:
     root = math.sqrt(np.median(sizes[:, 0] / sizes[:, 1]))
     stretch = max(root, 1 / root)
     side = max(math.sqrt(AREA), SHORTEST_SIDE * stretch)
-    side = min(side, float(np.quantile(np.sqrt(sizes.prod(axis=1)), SMALL_BOX)), LARGEST_SIDE / stretch)
-    width, height = (min(max(round(length), SMALLEST_SIDE), LARGEST_SIDE) for length in (side * root, side / root))
+    side = min(side, float(np.quantile(np.sqrt(sizes.prod(axis=1)), SMALL_BOX)), MAX_SIDE / stretch)
+    width, height = (min(max(round(length), MIN_SIDE), MAX_SIDE) for length in (side * root, side / root))
     return width, height
 
 
@@ -40,12 +40,12 @@ def in_window_shape(box: Rectangle, window: tuple[int, int]) -> Rectangle:
 def oddity(box: Rectangle, window: tuple[int, int], shape: tuple[int, ...]) -> str | None:
     """Why a box in an image of this shape is no good example, if it is none."""
     x, y, width, height = box
-    if zoom(box, window) < LEAST_SIZE:
+    if zoom(box, window) < MIN_SIZE:
         return f"too small for the {window[0]}x{window[1]} window"
-    if not 1 / MOST_STRETCH <= width * window[1] / (height * window[0]) <= MOST_STRETCH:
+    if not 1 / MAX_STRETCH <= width * window[1] / (height * window[0]) <= MAX_STRETCH:
         return f"too far from the shape of the {window[0]}x{window[1]} window"
     inside = max(min(x + width, shape[1]) - max(x, 0), 0) * max(min(y + height, shape[0]) - max(y, 0), 0)
-    if inside < LEAST_INSIDE * width * height:
+    if inside < MIN_INSIDE * width * height:
         return f"largely outside the {shape[1]}x{shape[0]} image"
     return None
 

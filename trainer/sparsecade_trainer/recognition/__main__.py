@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from sparsecade.eyes.landmarks import shipped_weights
-from sparsecade.files import write_atomically
+from sparsecade.io.files import write_atomically
 from sparsecade.recognition.describer import DEFAULT
 from sparsecade_trainer.eyes.faces import CALTECH, FAIRFACE, read_chips, read_clutter
 from sparsecade_trainer.eyes.regression import relabel

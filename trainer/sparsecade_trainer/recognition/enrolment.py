@@ -8,10 +8,10 @@ import numpy as np
 from tqdm import tqdm
 
 from sparsecade.errors import InputError, SparsecadeError
-from sparsecade.folders import is_image, is_video, walk
+from sparsecade.io.folders import is_image, is_video, walk
 from sparsecade.recognition.people import People, clean_name, name_key, read_people, write_people
 from sparsecade.recognition.products import unit
-from sparsecade_trainer.data import Problem
+from sparsecade_trainer.datasets import Problem
 from sparsecade_trainer.recognition.pictures import harvest
 
 _ALIKE = 0.3  # above the describer's halfway, since a mean is more like another mean than single faces are

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.detector import Detector
+from sparsecade.detect.detector import Detector
 from sparsecade.eyes import EyeFinder, Face
 from sparsecade.eyes.crops import locate_in_crop
-from sparsecade.images import is_video, read_image
+from sparsecade.io.images import is_video, read_image
 from sparsecade.video.sources import open_source
 
-MOST_FROM_CLIP = 60
+MAX_FROM_CLIP = 60
 _INTERVAL = 0.095  # seconds between the frames that are looked at
 _LONGEST_SIDE = 1280  # larger pictures are shrunk: a portrait loses nothing, and the far crowd drops out
 
@@ -47,7 +47,7 @@ def _from_clip(path: Path, crops: bool) -> Harvest:
         crowded += len(faces) > 1
         if len(faces) == 1 and faces[0].clear:
             aligned.append(faces[0].aligned())
-    kept = [aligned[round(index)] for index in np.linspace(0, len(aligned) - 1, min(len(aligned), MOST_FROM_CLIP))]
+    kept = [aligned[round(index)] for index in np.linspace(0, len(aligned) - 1, min(len(aligned), MAX_FROM_CLIP))]
     if crowded:
         return Harvest(kept, f"skipped {crowded} of {looked} sampled frames: several faces")
     return Harvest(kept, None if kept else "skipped: no face found")

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import CELLS
+from sparsecade.model.features import CELLS
+from sparsecade_trainer.evaluation.scoring import Curve
 from sparsecade_trainer.report.pictures import data_url
-from sparsecade_trainer.scoring import Curve
 
-MOST_OUTLINES = 10
+MAX_OUTLINES = 10
 WIDTH, HEIGHT = 560, 260  # of the chart's plotting area
 
 
@@ -29,7 +29,7 @@ def stage(features: np.ndarray, window: tuple[int, int]) -> Stage:
         cover[y : y + height, x : x + width] += 1 / (width * height)
     glow = np.full((*cover.shape, 4), (0, 90, 255, 0), np.uint8)
     glow[..., 3] = 220 * (cover / cover.max()) ** 2
-    return Stage(len(features), data_url(glow), outlines[:MOST_OUTLINES])
+    return Stage(len(features), data_url(glow), outlines[:MAX_OUTLINES])
 
 
 def cells(feature: np.ndarray) -> list[tuple[int, int, int, int, bool]]:

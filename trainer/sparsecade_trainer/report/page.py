@@ -7,15 +7,15 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from sparsecade.files import write_atomically
-from sparsecade.model import DEFAULT_THRESHOLD, Model
-from sparsecade_trainer.holdout import HeldOut
+from sparsecade.io.files import write_atomically
+from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
+from sparsecade_trainer.evaluation.validation import Validation
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.report import drawings, pictures
 
 _THRESHOLDS = (0.1, 0.3, DEFAULT_THRESHOLD, 0.7, 0.9)
 _FIRST_FEATURES = 20
-_MOST_PROBLEMS = 500
+_MAX_PROBLEMS = 500
 _TILE_AREA = 96 * 96  # on the page, in CSS pixels
 
 
@@ -23,7 +23,7 @@ def write_report(
     path: Path,
     model: Model,
     material: Material,
-    held_out: HeldOut,
+    held_out: Validation,
     stages: Sequence[np.ndarray],
     advice: Sequence[str],
     jobs: int | None = None,
@@ -56,6 +56,6 @@ def write_report(
         first_features=[drawings.cells(feature) for feature in first_features],
         misses=pictures.misses(material, held_out, DEFAULT_THRESHOLD),
         negatives=pictures.strongest_negatives(model, material, jobs),
-        problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MOST_PROBLEMS],
+        problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MAX_PROBLEMS],
     )
     write_atomically(path, page.encode(errors="replace"))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.model import Model
-from sparsecade_trainer.data.locator import short_name
-from sparsecade_trainer.holdout import HeldOut, scan_backgrounds
+from sparsecade.model.schema import Model
+from sparsecade_trainer.datasets.locator import short_name
+from sparsecade_trainer.evaluation.validation import Validation, scan_backgrounds
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.material.window import cut_crop
 
@@ -50,7 +50,7 @@ def unusual(material: Material) -> list[Tile]:
     return [_tile(material, indices[at]) for at in np.argsort(likeness)[: min(ROW, len(indices) // 4)]]
 
 
-def misses(material: Material, held_out: HeldOut, threshold: float) -> list[Tile]:
+def misses(material: Material, held_out: Validation, threshold: float) -> list[Tile]:
     """The held-out objects that score lowest, of those under the threshold."""
     worst = np.argsort(held_out.object_scores, kind="stable")[:ROW]
     scored = zip(held_out.objects[worst], held_out.object_scores[worst], strict=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparsecade.features import CELLS
+from sparsecade.model.features import CELLS
 
 
 def _spans(side: int, cells: int) -> np.ndarray:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import MOST_TAPS
 from sparsecade.jit import kernel
+from sparsecade.model.features import MAX_TAPS
 from sparsecade_trainer.selection.system import Scaling, Subproblems
 from sparsecade_trainer.selection.values import Integrals, flat_taps
 
@@ -78,7 +78,7 @@ def _scatter(mixing: _Mixing, vectors: np.ndarray, rows: int) -> np.ndarray:
             if value != 0:
                 constant += value * offset[problem, column]
                 value *= gain[problem, column]
-                for tap in range(MOST_TAPS):
+                for tap in range(MAX_TAPS):
                     products[problem, places[problem, column, tap]] += value * weights[problem, column, tap]
         products[problem, -1] = constant
     return products
@@ -93,7 +93,7 @@ def _gather(mixing: _Mixing, vectors: np.ndarray) -> np.ndarray:
         constant = vectors[problem, -1]
         for column in range(gain.shape[1]):
             total = 0.0
-            for tap in range(MOST_TAPS):
+            for tap in range(MAX_TAPS):
                 total += weights[problem, column, tap] * vectors[problem, places[problem, column, tap]]
             products[problem, column] = total * gain[problem, column] + constant * offset[problem, column]
     return products

@@ -7,7 +7,7 @@ from sparsecade_trainer.selection.system import Subproblems
 
 STABLE_CHANGE = 0.01
 STABLE_STEPS = 100
-MOST_STEPS = 5000  # a bound on the stopping rule, which fires after a few hundred
+MAX_STEPS = 5000  # a bound on the stopping rule, which fires after a few hundred
 
 
 def norm_bound(problems: Subproblems) -> float:
@@ -36,7 +36,7 @@ def landweber(problems: Subproblems, norm: float, tau: float, steps: int | None 
     """
     weights = np.zeros(problems.correlation.shape)
     stable = 0
-    for _ in range(MOST_STEPS if steps is None else steps):
+    for _ in range(MAX_STEPS if steps is None else steps):
         before = weights
         weights = _step(before, problems.correlation, problems.normal(before), norm**-2, tau)
         if steps is None:

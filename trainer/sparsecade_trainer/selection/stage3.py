@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sparsecade.features import CELLS
+from sparsecade.model.features import CELLS
 
 DELTA = 8.0
 EPSILON = 0.5

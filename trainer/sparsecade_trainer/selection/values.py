@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.features import scaled_window, taps
+from sparsecade.detect.cascade.grid import VARIANCE_FLOOR
 from sparsecade.jit import kernel
-from sparsecade.scan.grid import VARIANCE_FLOOR
+from sparsecade.model.features import scaled_window, taps
 
 
 class Integrals(NamedTuple):

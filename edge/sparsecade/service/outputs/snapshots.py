@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cv2
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
-from sparsecade.files import write_atomically
+from sparsecade.io.files import write_atomically
 from sparsecade.service.config import Snapshots
 from sparsecade.service.events import Parcel
 from sparsecade.service.names import slug

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sparsecade.detection import Detection
+from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
 from sparsecade.video.zones import Zone
 

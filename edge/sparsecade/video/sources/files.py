@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import cv2
 
-from sparsecade.arrays import MOST_PIXELS
+from sparsecade.io.arrays import MAX_PIXELS
 from sparsecade.video.sources.base import EndOfSource, Frame, Options, Source
 from sparsecade.video.sources.opencv import open_capture, stated
 
@@ -34,8 +34,8 @@ class VideoFile(Source):
         self._capture = capture = open_capture(str(path), cv2.CAP_FFMPEG)
         if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT:
             raise self._failure("the file is cut short" if self._cut_short else "not a video that can be read")
-        if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MOST_PIXELS:
-            raise self._failure(f"its frames are past the limit of {MOST_PIXELS:,} pixels")
+        if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
+            raise self._failure(f"its frames are past the limit of {MAX_PIXELS:,} pixels")
         self.fps = stated(capture, cv2.CAP_PROP_FPS)
         self.length = int(stated(capture, cv2.CAP_PROP_FRAME_COUNT) or 0) or None
         self._count, self._seconds, self._stamp = 0, 0.0, 0.0

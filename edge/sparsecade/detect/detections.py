@@ -1,0 +1,41 @@
+"""What a detector, a watcher and a recogniser hand back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+Box = tuple[int, int, int, int]
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """One object. `box` is x, y, width and height, inside the image; `score` lies in 0 to 1."""
+
+    box: Box
+    score: float
+    track: int | None = None
+    eyes: tuple[Point, Point] | None = None
+    name: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Detections:
+    """The objects of one image as arrays with a row for each, which is how the steps of the pipeline pass them on."""
+
+    boxes: np.ndarray  # (n, 4) integers: x, y, width and height
+    scores: np.ndarray  # (n,)
+    labels: np.ndarray  # (n,) class names, as objects
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Detections":
+        """The rows that a mask, a slice or an array of indices selects."""
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    def as_list(self) -> list[Detection]:
+        """The form that users get."""
+        rows = zip(self.boxes.tolist(), self.scores.tolist(), self.labels.tolist(), strict=True)
+        return [Detection((x, y, width, height), score, label=label) for (x, y, width, height), score, label in rows]

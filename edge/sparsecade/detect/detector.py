@@ -1,0 +1,143 @@
+"""The detector that programs call."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+from msgspec.structs import replace
+
+from sparsecade.detect.cascade.grid import scales
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.detect.detections import Detection, Detections
+from sparsecade.detect.grouping import vote
+from sparsecade.errors import InputError, OptionError
+from sparsecade.io.arrays import as_grey, checked_pixels
+from sparsecade.model.loading import load_model
+from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
+
+MAX_THREADS = 256
+
+
+def _checked_regions(regions: np.ndarray | None) -> np.ndarray | None:
+    if regions is None:
+        return None
+    regions = np.array(regions, np.int64, order="C")
+    if regions.size and regions.shape[1:] != (6,):
+        raise InputError(f"regions must have the shape (n, 6), not {regions.shape}")
+    return regions.reshape(-1, 6)
+
+
+class Detector:
+    """Finds a model's objects in images. One detector may be called from several threads.
+
+    `min_size` and `max_size` bound the boxes' width in pixels; the model's window is the smallest there is.
+    `threshold` is the least score to report, and 0 keeps every candidate. `threads` work on each image.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        threshold: float | None = None,
+        threads: int = 1,
+    ) -> None:
+        self.model = model
+        self.min_size, self.max_size = min_size, max_size
+        self.threshold = DEFAULT_THRESHOLD if threshold is None else threshold
+        if not 0 <= self.threshold <= 1:
+            raise OptionError(f"threshold must lie between 0 and 1, not {threshold}")
+        if not 1 <= threads <= MAX_THREADS:
+            raise OptionError(f"threads must lie between 1 and {MAX_THREADS}, not {threads}")
+        if min_size is not None and min_size < 1:
+            raise OptionError(f"min_size must be positive, not {min_size}")
+        if max_size is not None and max_size < (least := max(min_size or 0, model.window[0])):
+            raise OptionError(f"max_size is {max_size}, below the smallest size of {least}")
+        self._scales = scales(model.window, min_size, max_size)
+        self._scanner = Scanner(model.window, model.views, threads)
+        self._labels = np.array(model.classes, object)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that detections can have."""
+        return tuple(self.model.classes)
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The width and height of the model's window."""
+        return self.model.window
+
+    @property
+    def smallest(self) -> int:
+        """The width of the smallest window that is scanned."""
+        return max(self.min_size or 0, self.model.window[0])
+
+    @property
+    def needs_colour(self) -> bool:
+        """Whether the model does better on a colour image than on its grey."""
+        return False
+
+    @classmethod
+    def load(
+        cls,
+        model: str | Path = "face",
+        *,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        threshold: float | None = None,
+        threads: int = 1,
+    ) -> Self:
+        """A detector for a shipped model's name, or for a model file."""
+        return cls(load_model(model), min_size=min_size, max_size=max_size, threshold=threshold, threads=threads)
+
+    def detect(self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5) -> list[Detection]:
+        """The objects in a grey or BGR array of bytes, surest first.
+
+        `regions` limits the scan. Each row is a rectangle's x, y, width and height, then the smallest and largest
+        window width to try there. A window is scanned when its centre is within `reach` times its size of a
+        rectangle: at 0.5 it touches it. It gives the same answer as in a full scan.
+        """
+        return self.find(image, regions, reach).as_list()
+
+    def find(
+        self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5, threshold: float | None = None
+    ) -> Detections:
+        """What `detect` gives, as arrays. A `threshold` replaces the detector's own for this call."""
+        image = checked_pixels(image)
+        if not 0 <= reach <= 100:
+            raise InputError(f"reach must lie between 0 and 100, not {reach}")
+        hits = self._scanner.hits(image, self._scales, _checked_regions(regions), float(reach))
+        boxes, scores, classes = vote(hits, self.model.min_hits, self.model.halfway, image.shape)
+        order = np.argsort(-scores, kind="stable")
+        order = order[scores[order] >= (self.threshold if threshold is None else threshold)]
+        return Detections(boxes[order], scores[order], self._labels[classes[order]])
+
+    def classify(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        """Whether each crop, resized to one window, passes every layer."""
+        return self._scanner.window_scores(self._as_windows(crops)) > -np.inf
+
+    def grade(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        """A rank for each crop: from 0 to 1 where `classify` holds, from -1 to 0 elsewhere, and higher is surer."""
+        scores = self._without_exits.window_scores(self._as_windows(crops)).astype(float)
+        return self.classify(crops) - 0.5 + np.arctan(scores) / np.pi
+
+    @functools.cached_property
+    def _without_exits(self) -> Scanner:
+        views = [
+            replace(view, layers=[replace(layer, threshold=-1e6, carry=layer.carry or 1.0) for layer in view.layers])
+            for view in self.model.views
+        ]
+        return Scanner(self.model.window, views)
+
+    def _as_windows(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        width, height = self.model.window
+        patches = np.empty((len(crops), height, width), np.uint8)
+        for patch, crop in zip(patches, map(as_grey, crops), strict=True):
+            if crop.size == 0:
+                raise InputError("a crop has no pixels")
+            patch[:] = cv2.resize(crop, (width, height), interpolation=cv2.INTER_AREA)
+        return patches

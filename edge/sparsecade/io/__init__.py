@@ -1,0 +1,1 @@
+"""Reading images and folders, checking arrays, and writing files safely."""

@@ -1,6 +1,0 @@
-"""Labelled pictures, read from the formats that labelling tools export. docs/data.md describes them."""
-
-from sparsecade_trainer.data.discovery import read_backgrounds, read_dataset
-from sparsecade_trainer.data.records import Dataset, Label, Picture, Problem
-
-__all__ = ["Dataset", "Label", "Picture", "Problem", "read_backgrounds", "read_dataset"]

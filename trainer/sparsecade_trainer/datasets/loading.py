@@ -1,0 +1,99 @@
+"""Decoding the pictures of a data set, file by file, on several threads."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from sparsecade.errors import InputError
+from sparsecade.io.folders import is_video
+from sparsecade.io.images import MAX_MEGAPIXELS, read_image
+from sparsecade.parallel import cores
+from sparsecade.video.sources.opencv import open_capture
+from sparsecade_trainer.datasets.orientation import check_size
+from sparsecade_trainer.datasets.records import Picture, Problem
+
+FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
+_SEEK_BEYOND = 250  # frames; up to here, decoding them all is as quick as seeking
+
+Result = TypeVar("Result")
+
+
+def map_pictures(
+    work: Callable[[Picture, np.ndarray], Result], pictures: Sequence[Picture], jobs: int | None, title: str
+) -> tuple[list[Result], list[Problem]]:
+    """Call `work(picture, grey)` on each picture that can be read, and keep none of the images.
+
+    The results keep the order of the files.
+    """
+    by_file = defaultdict(list)
+    for picture in pictures:
+        by_file[picture.path].append(picture)
+    files = list(by_file.values())
+    step = min(len(files) // 200 + 1, 32)
+    batches = [files[start : start + step] for start in range(0, len(files), step)]
+
+    def run(batch: list[list[Picture]]) -> tuple[list[Result], list[Problem]]:
+        problems: list[Problem] = []
+        return [work(*loaded) for file in batch for loaded in _load(file, problems)], problems
+
+    results, problems = [], []
+    pool = ThreadPoolExecutor(jobs or cores())
+    try:
+        with tqdm(total=len(files), desc=title, unit=" files", disable=None, leave=False) as progress:
+            for batch, (done, met) in zip(batches, pool.map(run, batches), strict=True):
+                results += done
+                problems += met
+                progress.update(len(batch))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results, problems
+
+
+def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Picture, np.ndarray]]:
+    """The pictures of one file."""
+    first = pictures[0]
+    try:
+        if not is_video(first.path.name):
+            yield first, read_image(first.path)
+            return
+        labelled = {picture.frame: picture for picture in pictures if picture.frame is not None}
+        for frame, grey in _frames(first.path, sorted(labelled)):
+            picture = labelled.get(frame) or replace(first, frame=frame)
+            check_size(picture, (grey.shape[1], grey.shape[0]))
+            yield picture, grey
+    except InputError as error:
+        problems.append(Problem(str(error)))
+
+
+def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """The wanted frames of a video in grey or, if none is named, an even sample."""
+    video = open_capture(str(path.absolute()), cv2.CAP_FFMPEG)
+    try:
+        if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_MEGAPIXELS * 1e6:
+            raise InputError(f"{path}: larger than the limit of {MAX_MEGAPIXELS} megapixels")
+        count = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+        step = -(-count // FRAMES_OF_A_VIDEO) if count > 0 else 10
+        position = 0
+        for frame in wanted or range(0, step * FRAMES_OF_A_VIDEO, step):
+            if not wanted and frame - position > _SEEK_BEYOND and video.set(cv2.CAP_PROP_POS_FRAMES, frame):
+                position = frame
+            while position < frame and video.grab():
+                position += 1
+            good, image = video.read()
+            if not good:
+                if position == 0:
+                    raise InputError(f"{path}: not a video that can be read")
+                if wanted:
+                    raise InputError(f"{path}: has labels for frame {frame}, but ends after {position} frames")
+                return
+            position += 1
+            yield frame, cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    finally:
+        video.release()

@@ -1,0 +1,136 @@
+"""One table layer: three stages of selection, the SVM, and a threshold from held-out objects."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sparsecade.model.features import CELLS
+from sparsecade.model.schema import LayerRates, TableLayer, feature_list
+from sparsecade_trainer.recipes.cascade.bins import BinDesign, binned, feature_ranges
+from sparsecade_trainer.recipes.cascade.plan import Goal
+from sparsecade_trainer.recipes.cascade.svm import TableSvm
+from sparsecade_trainer.sampling.windows import Windows
+from sparsecade_trainer.selection.dictionary import dictionary, neighbours
+from sparsecade_trainer.selection.group_lasso import GroupLasso
+from sparsecade_trainer.selection.stage1 import first_stage
+from sparsecade_trainer.selection.stage3 import third_stage
+
+MAX_DICTIONARY = 64_000  # each layer draws its own sample of a larger one
+SUBPROBLEMS, LANDWEBER_STEPS = 20, 150
+FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
+MAX_LINEAR, RANDOM_CANDIDATES = 3000, 8000
+MIN_GROUPS = 300
+POLISHES, MAX_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
+SMALL_SAMPLE_MARGIN = 2.0  # a threshold from n held-out objects is lowered by this / n^2 deviations of their scores
+
+
+class Sides(NamedTuple):
+    """Windows of objects, and of backgrounds."""
+
+    positives: Windows
+    negatives: Windows
+
+    def merged(self) -> tuple[Windows, np.ndarray]:
+        """All windows, and their labels of 1 and -1."""
+        counts = [
+            len(scores) for pair in zip(self.positives.scores, self.negatives.scores, strict=True) for scores in pair
+        ]
+        return Windows.join(self), np.repeat(np.resize([1.0, -1.0], len(counts)), counts)
+
+
+class Trained(NamedTuple):
+    """A layer, its held-out rates, and the features that each selection stage left."""
+
+    layer: TableLayer
+    rates: LayerRates
+    stages: list[np.ndarray]
+
+
+def train_layer(
+    window: tuple[int, int],
+    goal: Goal,
+    train: Sides,
+    held: Sides,
+    held_objects: int,
+    rng: np.random.Generator,
+    jobs: int,
+) -> Trained:
+    """Select and fit on `train`, and set the threshold on `held`, whose positives come from `held_objects` objects."""
+    windows, labels = train.merged()
+    balance = (train.positives.size / train.negatives.size) ** 0.5
+    costs = np.where(labels > 0, goal.object_cost / balance, balance)
+    new_svm = partial(
+        TableSvm, labels, costs, np.concatenate(windows.scores), goal.ridge, goal.smooth, goal.least_carry
+    )
+    stages = _select(window, windows, new_svm().slopes().real, max(MIN_GROUPS, 4 * goal.features), rng, jobs)
+
+    features = stages[2]
+    for attempt in range(1 + POLISHES * (goal.features <= MAX_POLISHED)):
+        features = neighbours(features, window) if attempt else features
+        ranges = feature_ranges(windows.take(_some(np.arange(windows.size), 1000, rng)).values(window, features))
+        prices = (CELLS[features[:, 0]] + 1).prod(axis=1) if goal.coarse else np.ones(len(features))  # taps
+        svm = new_svm()
+        svm.grow(binned(windows, window, features, ranges, jobs), prices, goal.features, jobs)
+        features, ranges = features[list(svm.tables)], ranges[list(svm.tables)]
+    tables = np.array(list(svm.tables.values()))
+    middles = (tables.max(axis=1) + tables.min(axis=1)) / 2
+    scale = float(f"{max(np.abs(tables - middles[:, None]).max() / 99, 1e-6):.3g}")
+    weights = np.round((tables - middles[:, None]) / scale).astype(int)
+    carry, bias = round(float(svm.carry), 3), round(float(svm.bias + middles.sum()), 3)
+
+    def scores(windows: Windows) -> np.ndarray:
+        total = np.take_along_axis(weights, binned(windows, window, features, ranges, jobs), axis=1).sum(axis=0)
+        return carry * np.concatenate(windows.scores) + scale * total + bias
+
+    objects, backgrounds = scores(held.positives), scores(held.negatives)
+    threshold = round(
+        float(np.quantile(objects, 1 - goal.hit_rate) - SMALL_SAMPLE_MARGIN * objects.std() / held_objects**2) - 1e-3, 3
+    )
+    layer = TableLayer(
+        coarse=goal.coarse,
+        carry=carry,
+        bias=bias,
+        threshold=threshold,
+        scale=scale,
+        features=feature_list(features),
+        ranges=[(low, high) for low, high in ranges.tolist()],
+        weights=weights.tolist(),
+    )
+    hit_rate, false_rate = (
+        round(float((each >= threshold).sum() / max(len(each), 1)), 4) for each in (objects, backgrounds)
+    )
+    first, second, third = map(len, stages)
+    return Trained(layer, LayerRates(hit_rate=hit_rate, false_rate=false_rate, selected=(first, second, third)), stages)
+
+
+def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(rows)[:count])
+
+
+def _select(
+    window: tuple[int, int], windows: Windows, residual: np.ndarray, groups: int, rng: np.random.Generator, jobs: int
+) -> list[np.ndarray]:
+    """The features after each stage, chosen to explain what the layers so far get wrong."""
+    inside = np.flatnonzero(residual) if np.count_nonzero(residual) >= 200 else np.arange(len(residual))
+
+    features = dictionary(window, MAX_DICTIONARY, rng)
+    rows = _some(inside[inside < len(windows.patches[0])], FIRST_STAGE_SAMPLES, rng)  # those of the window's own size
+    rows = rows if len(rows) > 10 else np.arange(len(windows.patches[0]))
+    targets, seed = residual[rows] - residual[rows].mean(), int(rng.integers(2**31))
+    options = {"subproblems": SUBPROBLEMS, "steps": LANDWEBER_STEPS, "seed": seed, "jobs": jobs, "measured": 256}
+    linear = first_stage(windows.patches[0][rows], targets, features, **options)[:MAX_LINEAR]
+    # Stage 1 is linear, so it cannot see a feature whose size matters but not its sign. A random draw brings those.
+    pool = np.union1d(linear, rng.permutation(len(features))[:RANDOM_CANDIDATES])
+    first = features[pool]
+
+    values = windows.take(_some(inside, 1000, rng)).values(window, first)
+    ranges = feature_ranges(values)
+    rows = _some(inside, SECOND_STAGE_SAMPLES, rng)
+    design = BinDesign(binned(windows.take(rows), window, first, ranges, jobs))
+    second = GroupLasso(design, residual[rows] - residual[rows].mean()).select(groups)
+    second = second if len(second) else np.arange(min(groups, len(first)))
+
+    third = second[third_stage(first[second], values[second])]
+    ranked = features[np.concatenate([linear, np.setdiff1d(pool, linear)])]
+    return [ranked, first[second], first[third]]

@@ -1,0 +1,63 @@
+"""The sizes and targets of the default recipe's layers, for the amount of data at hand."""
+
+from typing import NamedTuple
+
+from sparsecade_trainer.sampling.positives import Variation
+
+
+class Goal(NamedTuple):
+    """What one layer is to be."""
+
+    coarse: bool
+    features: int
+    hit_rate: float  # of the held-out windows that reach it
+    samples: int  # of each class
+    budget: float  # pixels that mining may scan
+    object_cost: float  # of an error on the objects, against one on the backgrounds
+    ridge: float
+    smooth: float
+    least_carry: float = 0.0
+
+
+# Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several
+# cells and scales, and is lost only if all of them are.
+_COARSE = ((4, 0.955), (6, 0.962), (10, 0.975), (16, 0.983), (24, 0.985), (36, 0.987), (56, 0.987))
+_FINE = ((64, 0.98), (128, 0.98), (200, 0.983), (300, 0.985), (400, 0.985), (480, 0.997))
+_AMPLE_OBJECTS = 20_000
+_RATE_OF_FEW = 0.985
+
+
+def _plenty(objects: int) -> float:
+    return min(objects / _AMPLE_OBJECTS, 1) ** 0.5
+
+
+def variation(objects: int) -> Variation:
+    """A large set shows what may stand in front of an object. A small one needs that made up."""
+    return Variation(covered=0.25 * (1 - _plenty(objects)))
+
+
+def plan(objects: int) -> list[Goal]:
+    """The 13 layers for this many training objects. Fewer objects get smaller, milder layers, and less work."""
+    plenty = _plenty(objects)
+    samples, budget, most = round(4000 + 41_000 * plenty), 1.5e8 + 1.35e9 * plenty, round(24 + 456 * plenty)
+
+    def goal(coarse: bool, features: int, hit_rate: float) -> Goal:
+        hit_rate += max(_RATE_OF_FEW - hit_rate, 0) * (1 - plenty)
+        features = min(features, most)
+        if coarse:
+            return Goal(True, features, hit_rate, samples // 2, budget, object_cost=4.0, ridge=4.0, smooth=40.0)
+        return Goal(False, features, hit_rate, samples, budget, object_cost=2.0, ridge=400.0, smooth=400.0)
+
+    return [goal(True, *layer) for layer in _COARSE] + [goal(False, *layer) for layer in _FINE]
+
+
+def plan_added(objects: int) -> list[Goal]:
+    """The layers of a further view. It adds few objects for its time and its false alarms, so it is stricter."""
+    goals = plan(objects)
+    rates = [rate - 0.02 for _, rate in _COARSE + _FINE[:-1]] + [0.993]
+    return [goal._replace(hit_rate=rate) for goal, rate in zip(goals, rates, strict=True)]
+
+
+def plan_continued(objects: int) -> list[Goal]:
+    """Layers that follow a finished cascade. Each keeps the score so far, which knows of other backgrounds."""
+    return [plan(objects)[-1]._replace(features=size, least_carry=1.0) for size in (16, 32, 48)]

@@ -1,0 +1,1 @@
+"""`--recipe paper`: the published cascade of linear SVMs."""
