@@ -1,15 +1,17 @@
 """What a training run was asked for, checked before any picture is read."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from sparsecade.errors import InputError, OptionError
-from sparsecade.io.files import make_folder
+from sparsecade.io.files import make_folder, write_atomically
 from sparsecade.model.loading import load_model
 from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MAX_VIEWS, MIN_SIDE, Model, Pose, View
+from sparsecade_trainer.report import is_report
 
 Recipe = Literal["default", "paper"]
 
@@ -58,6 +60,24 @@ class Request:
         view = View(mirrored=pose.mirror and (facing_left or bool(pose.tilt)), pose=pose, layers=[])
         return [*(self.base.views if self.base else []), view]
 
+    @property
+    def previous(self) -> Path:
+        """Where the model that this run replaces is kept."""
+        return self.out.with_suffix(f".previous{self.out.suffix}")
+
+    def write_model(self, model: Model) -> Path | None:
+        """Write `out`. A different model that was there may be better: keep it and its report, and return its path."""
+        data = model.encode()
+        replaces = self.out.exists() and self.out.read_bytes() != data
+        if replaces:
+            self.previous.with_suffix(".html").unlink(missing_ok=True)
+            for suffix in (self.out.suffix, ".html"):
+                if (earlier := self.out.with_suffix(suffix)).exists():
+                    write_atomically(self.previous.with_suffix(suffix), earlier.read_bytes(), private=True)
+                    shutil.copymode(earlier, self.previous.with_suffix(suffix))
+        write_atomically(self.out, data)
+        return self.previous if replaces else None
+
     def _check_base(self) -> None:
         if self.continued and self.add_view:
             raise OptionError("--continue and --add-view are separate runs: give one of them")
@@ -71,13 +91,14 @@ class Request:
     def _check_out(self) -> None:
         if self.out.suffix.lower() != ".json" or self.out.is_dir():
             raise OptionError(f"{self.out}: the model must be a file whose name ends in .json")
-        if self.out.exists():
-            try:
-                load_model(self.out)
-            except InputError as error:
-                raise InputError(f"{self.out} exists and is not a model: choose another name") from error
-        if (report := self.out.with_suffix(".html")).exists() and b"sparsecade" not in report.read_bytes():
-            raise InputError(f"{report} exists and is not a training report: choose another name for the model")
+        for model in (self.out, self.previous):
+            if model.exists():
+                try:
+                    load_model(model)
+                except InputError as error:
+                    raise InputError(f"{model} exists and is not a model: choose another name") from error
+            if (report := model.with_suffix(".html")).exists() and not is_report(report):
+                raise InputError(f"{report} exists and is not a training report: choose another name for the model")
         make_folder(self.out.parent)
         if not os.access(self.out.parent, os.W_OK):
             raise InputError(f"{self.out.parent}: the folder cannot be written")

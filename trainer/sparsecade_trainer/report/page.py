@@ -1,6 +1,7 @@
 """Filling in the report's template."""
 
 import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,18 @@ _THRESHOLDS = (0.1, 0.3, DEFAULT_THRESHOLD, 0.7, 0.9)
 _FIRST_FEATURES = 20
 _MAX_PROBLEMS = 500
 _TILE_AREA = 96 * 96  # on the page, in CSS pixels
+# How the template starts. Reports of earlier releases must go on matching.
+_HEAD = re.compile(
+    rb'\s*<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*(<meta [^>]*>\s*)+<title>sparsecade training report<'
+)
+
+
+def is_report(path: Path) -> bool:
+    """Whether `write_report` wrote the file, so that it may be replaced."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return _HEAD.match(file.read(2000)) is not None
 
 
 def write_report(
