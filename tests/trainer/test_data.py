@@ -134,7 +134,7 @@ def test_yolo_polygons_confidences_and_poses_give_the_box(tmp_path, line, settin
     save(tmp_path / "a.png", clutter(0))
     write(tmp_path / "a.txt", line)
     write(tmp_path / "data.yaml", f"names:\n  0: no\n{settings}")
-    assert read_clean(tmp_path, class_name="no") == {"a.png": [(80, 30, 40, 60)]}
+    assert read_clean(tmp_path, classes="no") == {"a.png": [(80, 30, 40, 60)]}
 
 
 def test_voc_after_renaming_with_a_difficult_object(tmp_path):
@@ -155,15 +155,6 @@ def test_coco_keeps_crowds_points_and_facing(tmp_path):
     first, second = read_dataset([write(tmp_path / "annotations.json", json.dumps(coco))]).pictures[0].labels
     np.testing.assert_equal(first.points, [(3, 4), (np.nan, np.nan)])
     assert (first.facing, first.ignore, second.ignore) == ("image_right", False, True)
-
-
-def test_several_classes_need_a_choice(tmp_path):
-    save(tmp_path / "a.png", clutter(0))
-    write(tmp_path / "a.json", coco_text({"a.png": [(0, 0, 9, 9, 1), (5, 5, 9, 9, 2)]}, classes=("all", "Nut", "bolt")))
-    for choice in None, "screw":
-        with pytest.raises(InputError, match=r"'nut' \(1\), 'bolt' \(1\)"):
-            read_dataset([tmp_path], choice)
-    assert read_clean(tmp_path, class_name="NUT") == {"a.png": [(0, 0, 9, 9)]}
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def train(
     out: str | Path,
     recipe: Recipe = "default",
     window: tuple[int, int] | None = None,
-    class_name: str | None = None,
+    class_name: str | Sequence[str] | None = None,
     mirror: bool = False,
     continued: str | Path | None = None,
     add_view: str | Path | None = None,

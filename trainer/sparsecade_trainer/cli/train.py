@@ -26,7 +26,9 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option(
     "--backgrounds", multiple=True, type=click.Path(path_type=Path), help="Photos or video without the object."
 )
-@click.option("--class", "class_name", metavar="NAME", help="The class to learn, if the labels have several.")
+@click.option(
+    "--class", "class_name", multiple=True, metavar="NAME", help="A class to learn; NAME=A,B merges two. Repeatable."
+)
 @click.option("--mirror", is_flag=True, help="The object's mirror image counts too: yes for faces, no for text.")
 @click.option(
     "--continue", "continued", metavar="NAME|FILE", help="Append layers that remove this model's false alarms."

@@ -2,10 +2,12 @@
 
 import re
 import statistics
+from collections.abc import Sequence
 from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.io.images import read_header
+from sparsecade_trainer.datasets.classes import parse_choice
 from sparsecade_trainer.datasets.locator import fold
 from sparsecade_trainer.datasets.records import Dataset, Label, Picture, Problem
 
@@ -27,15 +29,21 @@ def take_backgrounds(folder: Path, images: list[Path], into: Dataset) -> list[Pa
     return others
 
 
-def read_crops(folder: Path, images: list[Path], class_name: str | None, into: Dataset) -> None:
-    """Add the images as crops. A class's name picks the subfolder of that name."""
+def read_crops(folder: Path, images: list[Path], classes: Sequence[str], into: Dataset) -> None:
+    """Add the images as crops. A chosen class takes the subfolder of its name, or the whole folder of that name."""
     names = sorted({name for path in images for name in _subfolders(folder, path)})
-    if class_name and fold(class_name) in map(fold, names):
-        images = [path for path in images if fold(class_name) in map(fold, _subfolders(folder, path))]
-    elif class_name and len(names) > 1:
-        raise InputError(f"{folder}: no subfolder {class_name!r}. There are: {', '.join(names[:30])}")
+    wanted = {fold(member) for choice in classes for member in parse_choice(choice)[1]}
+
+    def class_of(path: Path) -> str | None:
+        return next((name for name in (*_subfolders(folder, path)[::-1], own_name) if fold(name) in wanted), None)
+
+    own_name = "" if wanted.intersection(map(fold, names)) else folder.resolve().name
+    if any(map(class_of, images)):
+        images = [path for path in images if class_of(path)]
+    elif classes and len(names) > 1:
+        raise InputError(f"{folder}: no subfolder {classes[0]!r}. There are: {', '.join(names[:30])}")
     elif len(names) > 1:
-        into.note(folder, f"took all {len(names)} subfolders as one class. To pick one, give --class NAME")
+        into.note(folder, f"took all {len(names)} subfolders as one class. To choose among them, give --class NAME")
 
     pixels = []
     for path in images:
@@ -44,7 +52,7 @@ def read_crops(folder: Path, images: list[Path], class_name: str | None, into: D
         except InputError as error:
             into.problems.append(Problem(str(error)))
             continue
-        label = Label((0, 0, width, height), where=str(path))
+        label = Label((0, 0, width, height), name=class_of(path), where=str(path))
         into.pictures.append(Picture(path, (label,), is_crop=True, size=(width, height)))
         pixels.append(width * height)
     if len(pixels) > 1 and statistics.median(pixels) > _PHOTO_PIXELS:

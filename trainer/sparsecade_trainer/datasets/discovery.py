@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import find_files, is_image, is_video, walk
-from sparsecade_trainer.datasets.classes import pick_class
+from sparsecade_trainer.datasets.classes import choose_classes
 from sparsecade_trainer.datasets.coco import read_coco
 from sparsecade_trainer.datasets.crops import read_crops, take_backgrounds
 from sparsecade_trainer.datasets.formats import Format, format_of
@@ -28,14 +28,16 @@ _TRAIN, _TEST = (re.compile(rf"(.*[-_])?{word}(ing)?\d*(_data|\.json)?", re.IGNO
 _Identity = Callable[[Path], tuple[str, str]]
 
 
-def read_dataset(paths: Sequence[str | Path], class_name: str | None = None, *, for_training: bool = False) -> Dataset:
+def read_dataset(paths: Sequence[str | Path], classes: Sequence[str] = (), *, for_training: bool = False) -> Dataset:
     """The pictures in annotation files, folders that hold such files, and folders of crops.
 
+    `classes` are the values of `--class`: `A` keeps a class, and `NAME=A,B` merges several. By default all are kept.
     Boxes come in pixels of the upright image. For training, a `test` split beside a `train` split is left out.
     """
+    classes = [classes] if isinstance(classes, str) else classes
     found = Dataset()
     for source, (folder, files) in enumerate(_inputs(paths)):
-        part = _read_files(folder, files, class_name) if files else _read_folder(folder, class_name, for_training)
+        part = _read_files(folder, files, classes) if files else _read_folder(folder, classes, for_training)
         part.pictures = make_upright(part.pictures, part.problems)
         if not part.pictures:
             cause = part.problems[0] if part.problems else f"{files[0] if files else folder}: holds no pictures"
@@ -43,7 +45,8 @@ def read_dataset(paths: Sequence[str | Path], class_name: str | None = None, *, 
         found.pictures += [replace(picture, source=source) for picture in part.pictures]
         found.problems += part.problems
         found.names.append(_name(folder, files))
-    found.pictures = _merged(pick_class(found.pictures, class_name))
+    pictures, found.classes = choose_classes(found.pictures, classes)
+    found.pictures = _merged(pictures)
     return found
 
 
@@ -95,24 +98,24 @@ def _name(folder: Path, files: list[Path]) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _read_files(folder: Path, files: list[Path], class_name: str | None) -> Dataset:
+def _read_files(folder: Path, files: list[Path], classes: Sequence[str]) -> Dataset:
     first, locator = files[0], Locator(folder)
     if is_video(first):
         raise InputError(f"{first}: a video has no labels. Give its COCO file, or use it with --backgrounds")
     if first.suffix.lower() == ".vec":
         raise InputError(f"{first}: give the info file or the crops that this .vec file was made from")
     if is_image(first):
-        return _read_images(folder, files, class_name)
+        return _read_images(folder, files, classes)
     if all(format_of(file, locator) is Format.LIST for file in files):
         listing = Dataset()
         images = [image for file in files for image in read_list(file, locator, listing)]
-        part = _read_images(folder, images, class_name)
+        part = _read_images(folder, images, classes)
         part.problems[:0] = listing.problems
         return part
     return _read_labels(files, locator, named=True)
 
 
-def _read_folder(folder: Path, class_name: str | None, for_training: bool) -> Dataset:
+def _read_folder(folder: Path, classes: Sequence[str], for_training: bool) -> Dataset:
     files = list(walk(folder))
     notes = Dataset()
     if for_training:
@@ -123,12 +126,12 @@ def _read_folder(folder: Path, class_name: str | None, for_training: bool) -> Da
     if part.pictures or part.problems:
         _leave_out_unlabelled(folder, images, part)
     else:
-        part = _read_images(folder, images, class_name, searched=True)
+        part = _read_images(folder, images, classes, searched=True)
     part.problems += notes.problems
     return part
 
 
-def _read_images(folder: Path, images: list[Path], class_name: str | None, *, searched: bool = False) -> Dataset:
+def _read_images(folder: Path, images: list[Path], classes: Sequence[str], *, searched: bool = False) -> Dataset:
     """Images whose labels, if they have any, lie in their folder or beside an `images` folder."""
     root = folder_above(folder, IMAGE_FOLDER) or (None if searched else folder)
     if root is not None:
@@ -142,7 +145,7 @@ def _read_images(folder: Path, images: list[Path], class_name: str | None, *, se
             _leave_out_unlabelled(folder, images, part)
             return part
     part = Dataset()
-    read_crops(folder, take_backgrounds(folder, images, part), class_name, part)
+    read_crops(folder, take_backgrounds(folder, images, part), classes, part)
     return part
 
 
@@ -217,7 +220,7 @@ def _merged(pictures: list[Picture]) -> list[Picture]:
     merged = []
     for first, *others in groups.values():
         if others or len(first.labels) > 1:
-            labels = {label.box: label for picture in (first, *others) for label in picture.labels}
+            labels = {(label.box, label.name): label for picture in (first, *others) for label in picture.labels}
             complete = first.complete and all(picture.complete for picture in others)
             first = replace(first, labels=tuple(labels.values()), complete=complete)
         merged.append(first)

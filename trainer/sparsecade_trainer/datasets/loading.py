@@ -26,9 +26,14 @@ Result = TypeVar("Result")
 
 
 def map_pictures(
-    work: Callable[[Picture, np.ndarray], Result], pictures: Sequence[Picture], jobs: int | None, title: str
+    work: Callable[[Picture, np.ndarray], Result],
+    pictures: Sequence[Picture],
+    jobs: int | None,
+    title: str,
+    *,
+    colour: bool = False,
 ) -> tuple[list[Result], list[Problem]]:
-    """Call `work(picture, grey)` on each picture that can be read, and keep none of the images.
+    """Call `work(picture, image)` on each picture that can be read, in grey or BGR, and keep none of the images.
 
     The results keep the order of the files.
     """
@@ -41,7 +46,7 @@ def map_pictures(
 
     def run(batch: list[list[Picture]]) -> tuple[list[Result], list[Problem]]:
         problems: list[Problem] = []
-        return [work(*loaded) for file in batch for loaded in _load(file, problems)], problems
+        return [work(*loaded) for file in batch for loaded in _load(file, problems, colour)], problems
 
     results, problems = [], []
     pool = ThreadPoolExecutor(jobs or cores())
@@ -56,24 +61,24 @@ def map_pictures(
     return results, problems
 
 
-def _load(pictures: list[Picture], problems: list[Problem]) -> Iterator[tuple[Picture, np.ndarray]]:
+def _load(pictures: list[Picture], problems: list[Problem], colour: bool) -> Iterator[tuple[Picture, np.ndarray]]:
     """The pictures of one file."""
     first = pictures[0]
     try:
         if not is_video(first.path.name):
-            yield first, read_image(first.path)
+            yield first, read_image(first.path, colour=colour)
             return
         labelled = {picture.frame: picture for picture in pictures if picture.frame is not None}
-        for frame, grey in _frames(first.path, sorted(labelled)):
+        for frame, image in _frames(first.path, sorted(labelled), colour):
             picture = labelled.get(frame) or replace(first, frame=frame)
-            check_size(picture, (grey.shape[1], grey.shape[0]))
-            yield picture, grey
+            check_size(picture, (image.shape[1], image.shape[0]))
+            yield picture, image
     except InputError as error:
         problems.append(Problem(str(error)))
 
 
-def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
-    """The wanted frames of a video in grey or, if none is named, an even sample."""
+def _frames(path: Path, wanted: list[int], colour: bool) -> Iterator[tuple[int, np.ndarray]]:
+    """The wanted frames of a video or, if none is named, an even sample."""
     video = open_capture(str(path.absolute()), cv2.CAP_FFMPEG)
     try:
         if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_MEGAPIXELS * 1e6:
@@ -94,6 +99,6 @@ def _frames(path: Path, wanted: list[int]) -> Iterator[tuple[int, np.ndarray]]:
                     raise InputError(f"{path}: has labels for frame {frame}, but ends after {position} frames")
                 return
             position += 1
-            yield frame, cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+            yield frame, image if colour else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     finally:
         video.release()

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from sparsecade.errors import InputError
 
 Rectangle = tuple[float, float, float, float]
+Split = Literal["train", "valid", "test"]
 MAX_PIXELS_ACROSS = 1e6
 
 
@@ -28,7 +30,7 @@ class Label:
     ignore: bool = False
     points: tuple[tuple[float, float], ...] | None = None  # COCO keypoints; NaN where one is not labelled
     facing: str | None = None
-    name: str | None = None  # of the class, where the format has one
+    name: str | None = None  # of the class. A box to ignore may have none, or one that no object has.
     where: str = ""  # file and line
 
 
@@ -44,6 +46,7 @@ class Picture:
     complete: bool = True  # False if a label was unreadable, so that the picture may hide an object
     relative: bool = False  # boxes are fractions of the image's size, until `make_upright` has seen it
     source: int = 0  # which of the inputs it came from
+    split: Split | None = None  # where the set itself puts it. A "valid" picture is for validation only.
 
 
 @dataclass(slots=True)
@@ -53,6 +56,7 @@ class Dataset:
     pictures: list[Picture] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    classes: tuple[str, ...] = ()  # every object's `Label.name` is one of these
 
     def report(self, where: object, cause: object) -> None:
         """Tell the user of an input that was lost."""

@@ -9,6 +9,7 @@ import numpy as np
 from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
 from sparsecade_trainer.datasets import Picture, Problem, read_backgrounds, read_dataset
+from sparsecade_trainer.datasets.classes import require_one_class
 from sparsecade_trainer.datasets.loading import map_pictures
 from sparsecade_trainer.evaluation.scoring import FALSE, OVERLAP, Curve, Scene, fit_style, match, restyled
 
@@ -57,7 +58,8 @@ def evaluate(
     jobs: int | None = None,
 ) -> tuple[SceneFigures | CropFigures, list[Problem]]:
     """The figures for annotated scenes or for crops, and the problems met. Unreadable pictures do not count."""
-    labelled = read_dataset(data, class_name)
+    labelled = read_dataset(data, class_name or ())
+    require_one_class(labelled.pictures)
     plain = read_backgrounds(backgrounds, apart_from=labelled)
     pictures, problems = labelled.pictures + plain.pictures, labelled.problems + plain.problems
     kinds = {picture.is_crop for picture in labelled.pictures if picture.labels}

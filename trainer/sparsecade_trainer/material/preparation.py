@@ -16,6 +16,7 @@ import numpy as np
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_video
 from sparsecade_trainer.datasets import Dataset, Label, Picture, Problem, read_backgrounds, read_dataset
+from sparsecade_trainer.datasets.classes import require_one_class
 from sparsecade_trainer.datasets.loading import FRAMES_OF_A_VIDEO, map_pictures
 from sparsecade_trainer.datasets.locator import short_name
 from sparsecade_trainer.datasets.records import Rectangle
@@ -73,13 +74,14 @@ def prepare(
     backgrounds: Sequence[str | Path] = (),
     *,
     window: tuple[int, int] | None = None,
-    class_name: str | None = None,
+    class_name: str | Sequence[str] | None = None,
     workdir: Path | None = None,
     seed: int = 0,
     jobs: int | None = None,
 ) -> Material:
     """Read every image once. What cannot be used is listed in `problems`; InputError if no object is left."""
-    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name, for_training=True)
+    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name or (), for_training=True)
+    require_one_class(labelled.pictures)
     plain = read_backgrounds(backgrounds, apart_from=labelled)
     pictures = [*labelled.pictures, *(replace(picture, source=-1 - picture.source) for picture in plain.pictures)]
     problems = labelled.problems + plain.problems
