@@ -16,13 +16,16 @@ from sparsecade.service import config
 from sparsecade.service.events import Event, Parcel
 from sparsecade.service.logs import log
 from sparsecade.service.outputs.base import Output
-from sparsecade.service.preview.view import View
+from sparsecade.service.preview.latest import LatestFrame
 
 RECENT_EVENTS = 50
 RETRY_SECONDS = 2.0
 _PAGE_FILES = {
     "/": ("page.html", "text/html"),
     "/page.js": ("page.js", "text/javascript"),
+    "/overlay.js": ("overlay.js", "text/javascript"),
+    "/editor.js": ("editor.js", "text/javascript"),
+    "/events.js": ("events.js", "text/javascript"),
     "/page.css": ("page.css", "text/css"),
 }
 _HEADERS = {
@@ -38,12 +41,12 @@ _silent = logging.Logger("preview", logging.CRITICAL)
 
 
 class Preview(Output):
-    """Serves the page, `/health`, `/state` and `/picture?camera=NAME`."""
+    """Serves the page, `/health` and `/picture?camera=NAME`, and for the page `/state` and `/frame?camera=NAME`."""
 
     name = "preview"
 
     def __init__(
-        self, settings: config.Preview, health: Callable[[], dict], view: Callable[[str], View | None]
+        self, settings: config.Preview, health: Callable[[], dict], view: Callable[[str], LatestFrame | None]
     ) -> None:
         super().__init__()
         self.pictures = 0
@@ -79,6 +82,7 @@ class Preview(Output):
         app.router.add_get("/health", self._get_health)
         app.router.add_get("/state", self._get_state)
         app.router.add_get("/picture", self._get_picture)
+        app.router.add_get("/frame", self._get_frame)
         runner = web.AppRunner(app, access_log=None, logger=_silent, shutdown_timeout=1, keepalive_timeout=15)
         await runner.setup()
         try:
@@ -113,10 +117,16 @@ class Preview(Output):
         return _json({"health": self._health(), "events": events})
 
     async def _get_picture(self, request: web.Request) -> web.Response:
-        if (view := self._view(request.query.get("camera", ""))) is None:
+        return web.Response(body=self._requested_frame(request).jpeg(), content_type="image/jpeg")
+
+    async def _get_frame(self, request: web.Request) -> web.Response:
+        return _json(self._requested_frame(request).for_page())
+
+    def _requested_frame(self, request: web.Request) -> LatestFrame:
+        if (frame := self._view(request.query.get("camera", ""))) is None:
             raise web.HTTPNotFound(text="No picture from such a camera.")
         self.pictures += 1
-        return web.Response(body=view.jpeg(), content_type="image/jpeg")
+        return frame
 
 
 async def _page_file(request: web.Request) -> web.Response:
