@@ -14,18 +14,18 @@ import cv2
 import numpy as np
 
 from common import SMALLEST_FACE, add_models, frames, label, parser_for, print_table, store, stored
-from peers import HALF_YUNET, NAMES, YUNET_THRESHOLD, Detect, peer
+from peers import FACE_PEERS, HALF_YUNET, YUNET_THRESHOLD, Detect, peer
 from sparsecade import Detector, read_image
 from sparsecade.model.schema import DEFAULT_THRESHOLD
 from sparsecade_trainer.datasets import Picture, read_dataset
 from sparsecade_trainer.evaluation.measure import score_scenes
 from sparsecade_trainer.evaluation.scoring import Scene
 
-CORRIDOR = "corridor"
+CORRIDOR, FDDB, MIT_CMU = "corridor", "FDDB 1-2", "MIT+CMU"
 SETS = {  # the annotations, and the false detections at which recall is read
     CORRIDOR: ("video/corridor.json", 40),
-    "FDDB 1-2": ("faces/fddb-test", 57),
-    "MIT+CMU": ("faces/mit-cmu-test", 10),
+    FDDB: ("faces/fddb-test", 57),
+    MIT_CMU: ("faces/mit-cmu-test", 10),
 }
 PADDING, MIN_WIDTH = 16, 40  # of a FairFace crop, and of a box that counts as its face
 
@@ -35,16 +35,20 @@ def scene(picture: Picture, detect: Detect, image: np.ndarray) -> Scene:
     return Scene.of(truth, np.array([each.ignore for each in picture.labels], bool), detect(image))
 
 
+def scenes(annotations: Path, detect: Detect, every: int = 1) -> list[Scene]:
+    """The detections and labels of every n-th photo of a set, or frame of a labelled video."""
+    pictures = sorted(read_dataset([annotations]).pictures, key=lambda each: each.frame or 0)[::every]
+    if pictures[0].frame is None:
+        images = (read_image(picture.path, colour=True) for picture in pictures)
+    else:
+        images = frames(pictures[0].path, every)
+    return [scene(picture, detect, image) for picture, image in zip(pictures, images, strict=True)]
+
+
 def set_figures(data: Path, name: str, detect: Detect) -> dict[str, float]:
     """Recall at the set's count of false detections; recall and false detections at our default threshold."""
     path, false = SETS[name]
-    pictures = read_dataset([data / path]).pictures
-    if name == CORRIDOR:
-        pictures, images = sorted(pictures, key=lambda each: each.frame or 0), frames(pictures[0].path)
-    else:
-        images = (read_image(picture.path, colour=True) for picture in pictures)
-    scenes = [scene(picture, detect, image) for picture, image in zip(pictures, images, strict=True)]
-    figures = score_scenes(scenes, DEFAULT_THRESHOLD, [false], fit_boxes=True)
+    figures = score_scenes(scenes(data / path, detect), DEFAULT_THRESHOLD, [false], fit_boxes=True)
     return {"at_false": figures.recall_at_false[false], "recall": figures.recall, "false": figures.false}
 
 
@@ -69,9 +73,11 @@ def model_figures(data: Path, model: str) -> dict:
 
 
 def peer_figures(data: Path, name: str) -> dict:
-    if name == HALF_YUNET:  # shrinking suits the clip, whose faces are all large enough
-        return {CORRIDOR: set_figures(data, CORRIDOR, peer(name, data, keen=True))}
-    figures = {each: set_figures(data, each, peer(name, data, keen=True, photos=each != CORRIDOR)) for each in SETS}
+    figures = {
+        each: set_figures(data, each, peer(name, data, low_threshold=True, photos=each != CORRIDOR)) for each in SETS
+    }
+    if name == HALF_YUNET:  # a FairFace crop is too small to halve
+        return figures
     return figures | {"groups": group_recall(data, peer(name, data, photos=True))}
 
 
@@ -79,10 +85,7 @@ def report(ours: dict[str, dict], peers: dict[str, dict]) -> None:
     everyone = ours | peers
     print_table(
         ["detector", *(f"{name} recall at {false} false" for name, (_, false) in SETS.items())],
-        (
-            [who, *(f"{each[name]['at_false']:.3f}" if name in each else "" for name in SETS)]
-            for who, each in everyone.items()
-        ),
+        ([who, *(f"{each[name]['at_false']:.3f}" for name in SETS)] for who, each in everyone.items()),
     )
     print("At the default threshold:\n")
     print_table(
@@ -105,7 +108,7 @@ def main() -> None:
     parser.add_argument("--peers", action="store_true", help="measure the peers whose figures are not stored yet")
     options = parser.parse_args()
     peers = stored("peers")
-    for name in reversed(NAMES):
+    for name in FACE_PEERS:
         if options.peers and name not in peers:
             peers[name] = peer_figures(options.data, name)
             store("peers", peers)

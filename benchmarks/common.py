@@ -1,6 +1,7 @@
 """What the benchmarks share: arguments, tables, clips, timing and stored results."""
 
 import argparse
+import functools
 import json
 import os
 import statistics
@@ -16,25 +17,29 @@ import cv2
 import numpy as np
 
 from sparsecade.io.files import write_atomically
+from sparsecade.io.images import find_images, read_image
 from sparsecade.model.loading import shipped_names
 
 PROJECT = Path(__file__).resolve().parents[1]
 RESULTS = Path(os.environ.get("SPARSECADE_RESULTS", PROJECT / "out/benchmarks"))
 SPARSECADE = [sys.executable, "-m", "sparsecade"]
 SMALLEST_FACE = 24  # pixels, in the corridor clip
+VGA = (640, 480)
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
     """A parser that takes the data folder as `data`."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, help="the folder of data sets that docs/benchmarks.md describes")
+    parser.add_argument("data", type=Path, help="the folder of data sets that docs/contributing.md describes")
     return parser
 
 
 def add_models(parser: argparse.ArgumentParser) -> None:
     """Add --model, which fills `models`."""
     shipped = [name for name in shipped_names() if name.startswith("face")]
-    parser.add_argument("--model", dest="models", nargs="+", default=shipped, help="names or files of face models")
+    parser.add_argument(
+        "--model", dest="models", nargs="+", default=shipped, help="names or files; default: the face models"
+    )
 
 
 def label(model: str) -> str:
@@ -61,6 +66,34 @@ def frames(clip: Path, every: int = 1) -> Iterator[np.ndarray]:
         if index % every == 0:
             yield video.retrieve()[1]
         index += 1
+
+
+@functools.cache
+def corridor_frames(data: Path) -> list[np.ndarray]:
+    """A hundred frames from all parts of the corridor clip."""
+    return list(frames(data / "video/corridor.mp4", 8))
+
+
+def vga_frames(source: Path, most: int) -> list[np.ndarray]:
+    """640x480 frames from a folder's photos or a video: each picture is resized to cover the frame, and cut to it."""
+
+    def spread(items: Sequence) -> Sequence:
+        return items[:: max(len(items) // most, 1)][:most]
+
+    def covering(image: np.ndarray) -> np.ndarray:
+        size = np.array(image.shape[1::-1])
+        width, height = np.rint((size / VGA).min() * np.array(VGA)).astype(int)
+        left, top = (size - (width, height)) // 2
+        return cv2.resize(image[top : top + height, left : left + width], VGA, interpolation=cv2.INTER_AREA)
+
+    if not source.is_dir():
+        return list(spread([covering(frame) for frame in frames(source, 8)]))
+    return [covering(read_image(path, colour=True)) for path in spread(find_images(source))]
+
+
+def mosaic(images: Sequence[np.ndarray], across: int) -> np.ndarray:
+    """Images of one size, laid out in rows."""
+    return np.vstack([np.hstack(images[start : start + across]) for start in range(0, len(images), across)])
 
 
 def milliseconds(function: Callable[..., object], *arguments: object, clock: Callable = time.thread_time) -> float:

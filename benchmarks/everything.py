@@ -19,7 +19,7 @@ import cv2
 
 from common import RESULTS, parser_for, store, stored
 
-FIRST = ["race", "accuracy", "scaling", "training"]
+FIRST = ["race", "accuracy", "faces", "scaling", "training"]
 OPTIONS = {"accuracy": ["--peers"]}
 HERE = Path(__file__).parent
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 
 from accuracy import CORRIDOR, SETS
 from common import stored
-from peers import LBP, NAMES
+from peers import FACE_PEERS, LBP
 
 OURS, THEIRS = "#c8401a", "#4a5a6a"
 PANELS = {CORRIDOR: "Corridor video", "FDDB 1-2": "News photos (FDDB 1-2)"}
@@ -27,7 +27,7 @@ def draw(path: Path) -> None:
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     for axes, (name, title) in zip(figure.subplots(1, 2, sharey=True), PANELS.items(), strict=True):
         for runner in (each for each in times if name in accuracy[each]):
-            point, ours = (times[runner], accuracy[runner][name]["at_false"]), runner not in NAMES
+            point, ours = (times[runner], accuracy[runner][name]["at_false"]), runner not in FACE_PEERS
             colour, below = OURS if ours else THEIRS, ours or runner == LBP
             axes.plot(*point, "o", color=colour, markersize=8)
             axes.annotate(

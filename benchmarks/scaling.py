@@ -20,10 +20,12 @@ import numpy as np
 from common import (
     SMALLEST_FACE,
     SPARSECADE,
+    VGA,
     frames,
     measure,
     median_milliseconds,
     milliseconds,
+    mosaic,
     parser_for,
     print_table,
 )
@@ -32,13 +34,9 @@ from sparsecade.io.images import find_images
 from sparsecade.model.loading import load_model
 from sparsecade.model.schema import Model
 
-VGA, FULL_HD = (640, 480), (1920, 1080)
+FULL_HD = (1920, 1080)
 SIZES = [(64, 64), (320, 240), VGA, (1280, 720), FULL_HD, (4000, 3000)]
 WALL = 7  # frames across and down
-
-
-def mosaic(images: list[np.ndarray], across: int) -> np.ndarray:
-    return np.vstack([np.hstack(images[start : start + across]) for start in range(0, len(images), across)])
 
 
 def cuts(wall: np.ndarray, size: tuple[int, int], count: int = 30) -> list[np.ndarray]:
@@ -109,7 +107,7 @@ def hard_pictures(model: Model, data: Path, ordinary: list[np.ndarray]) -> None:
         return cv2.cvtColor(cv2.resize(image, VGA, interpolation=interpolation), cv2.COLOR_GRAY2BGR)
 
     photos = [frame(read_image(path)) for path in find_images(data / "backgrounds")[::20]]
-    faces = [read_image(path) for path in find_images(data / "faces/fairface-test")[:192]]
+    faces = [read_image(path) for path in find_images(data / "faces/fairface-test")[:48]]
     pictures = {
         "the corridor": ordinary,
         "white noise": [frame(rng.integers(256, size=VGA[::-1], dtype=np.uint8))],
@@ -117,8 +115,7 @@ def hard_pictures(model: Model, data: Path, ordinary: list[np.ndarray]) -> None:
         f"the slowest of {len(photos)} photos without faces": [
             max(photos, key=lambda each: milliseconds(detect, each))
         ],
-        "a crowd: 48 faces, edge to edge": [frame(mosaic(faces[:48], 8))],
-        "a crowd: 192 faces, edge to edge": [frame(mosaic(faces, 16))],
+        "a crowd: 48 faces, edge to edge": [frame(mosaic(faces, 8))],
     }
     times = median_milliseconds({name: (detect, images) for name, images in pictures.items()}, len(ordinary))
     print_table(
