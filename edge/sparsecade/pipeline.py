@@ -1,45 +1,169 @@
-"""What is looked for in each photo and each frame."""
+"""A photo or a frame through detection, tracking, eyes and names: for the command line and the service alike."""
+
+import contextlib
+import functools
+import math
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.detections import Detection
+from sparsecade.detect.detections import Detection, Detections
 from sparsecade.detect.detector import Detector
-from sparsecade.video.watcher import Watcher
+from sparsecade.video.motion import Region
+from sparsecade.video.sources import EndOfSource, Frame, Source
+from sparsecade.video.tracks import LIFETIME, Track
+from sparsecade.video.watcher import Watcher, warm_up
+from sparsecade.video.zones import Zone
+
+if TYPE_CHECKING:
+    from sparsecade.eyes import EyeFinder
+    from sparsecade.recognition import Recogniser, TrackNamer
 
 
-class Search:
-    """Plain detection. A subclass adds to the detections, and names in `fields` what it fills in."""
+class Observation(NamedTuple):
+    """What one frame showed. Its tracks are the live ones, which later frames change."""
 
-    fields: tuple[str, ...] = ()
-
-    def __init__(self, detector: Detector, *, motion: bool = True) -> None:
-        self.detector, self.motion = detector, motion
-
-    def in_photo(self, image: np.ndarray) -> list[Detection]:
-        """Called from several threads at once, with a grey image."""
-        return self.detector.detect(image)
-
-    def new_watcher(self) -> Watcher:
-        """Called at the start of each video."""
-        return Watcher(self.detector, motion=self.motion)
-
-    def in_frame(self, watcher: Watcher, image: np.ndarray, seconds: float) -> list[Detection]:
-        return watcher.update(image, seconds)
+    frame: Frame
+    detections: list[Detection]
+    tracks: list[Track]  # all confirmed ones that have not ended
+    entered: list[Track]
+    left: list[Track]
+    identified: list[Track]  # whose name is new
+    regions: list[Region]
 
 
-class EyeSearch(Search):
-    """Faces with their eyes."""
+class Pipeline:
+    """All steps for one source. `photo` may be called from several threads at once, `frame` from one at a time."""
 
-    fields = ("eyes",)
+    def __init__(
+        self,
+        detectors: Sequence[Detector],
+        *,
+        zones: Iterable[Zone] = (),
+        motion: bool = True,
+        lifetime: float = LIFETIME,
+        eyes: bool = False,
+        recogniser: "Recogniser | None" = None,
+    ) -> None:
+        self.detectors, self.motion = tuple(detectors), motion
+        self._new_watcher = functools.partial(
+            Watcher, self.detectors, zones=tuple(zones), motion=motion, lifetime=lifetime
+        )
+        self._watcher = self._new_watcher()
+        self._finder: EyeFinder | None = None
+        self._namer: TrackNamer | None = None
+        self._naming = threading.Lock()  # over the namer and the tracks' names
+        if eyes:
+            from sparsecade import eyes as eye_finding  # here and below, so that plain detection starts sooner
 
-    def __init__(self, detector: Detector, *, motion: bool = True) -> None:
-        from sparsecade.eyes import EyeFinder
+            self._finder = eye_finding.EyeFinder.load()
+        self.use_recogniser(recogniser)
 
-        super().__init__(detector, motion=motion)
-        self._finder = EyeFinder.load()
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The labels that detections can have."""
+        return tuple(dict.fromkeys(label for detector in self.detectors for label in detector.classes))
 
-    def in_photo(self, image: np.ndarray) -> list[Detection]:
-        return self._finder.annotate(image, super().in_photo(image))
+    @property
+    def needs_colour(self) -> bool:
+        """Whether any detector does better on colour than on grey."""
+        return any(detector.needs_colour for detector in self.detectors)
 
-    def in_frame(self, watcher: Watcher, image: np.ndarray, seconds: float) -> list[Detection]:
-        return self._finder.annotate(image, super().in_frame(watcher, image, seconds))
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Which of a detection's optional fields are filled in."""
+        return ("eyes",) * (self._finder is not None) + ("name",) * (self._namer is not None)
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that no frame waits for one."""
+        for detector in self.detectors:
+            warm_up(detector)
+
+    def use_recogniser(self, recogniser: "Recogniser | None") -> None:
+        """Name these people from now on, and forget all others. Any thread may call this."""
+        with self._naming:
+            if recogniser is None:
+                self._namer = None
+            elif self._namer:
+                self._namer.replace(recogniser)
+            else:
+                from sparsecade import recognition
+
+                self._namer = recognition.TrackNamer(recogniser)
+            for track in self._watcher.tracks:
+                if recogniser is None or track.name not in recogniser.names:
+                    track.name = None
+
+    def photo(self, image: np.ndarray) -> list[Detection]:
+        """The objects in a photo, surest first."""
+        detections = functools.reduce(Detections.merged, (each.find(image) for each in self.detectors)).as_list()
+        if self._finder:
+            detections = self._finder.annotate(image, detections)
+        if namer := self._namer:
+            detections = namer.recogniser.annotate(image, detections)
+        return detections
+
+    def frame(self, frame: Frame) -> Observation:
+        """Take the source's next frame."""
+        watcher, identified = self._watcher, []
+        detections = watcher.update(frame.image, frame.seconds)
+        if self._finder:
+            detections = self._finder.annotate(frame.image, detections)
+        with self._naming:
+            if namer := self._namer:
+                for track in watcher.left:
+                    namer.forget(track.id)
+                detections = namer.update(frame.image, detections)
+                for track in watcher.tracks:
+                    track.name = namer.name(track.id)
+                announced = {found.track for found in namer.identified}
+                identified = [track for track in watcher.tracks if track.id in announced]
+        return Observation(
+            frame, detections, watcher.tracks, watcher.entered, watcher.left, identified, watcher.regions
+        )
+
+    def watch(
+        self, source: Source, fps: float | None = None, timeout: float | None = None
+    ) -> Iterator[Observation | None]:
+        """Take the source's frames until it ends, and at most `fps` of them a second.
+
+        With a `timeout`, None stands for each frame that is skipped and each time that none came, so that the caller
+        is never kept waiting.
+        """
+        period, due = 1 / fps if fps else 0.0, -math.inf
+        with contextlib.suppress(EndOfSource):
+            while True:
+                frame = source.read(timeout)
+                if frame is not None and (not period or frame.seconds >= due):
+                    due = max(due + period, frame.seconds + period / 2)
+                    yield self.frame(frame)
+                elif timeout is not None:
+                    yield None
+
+    def finish(self) -> list[Track]:
+        """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
+        with self._naming:
+            ended = self._watcher.finish()
+            if self._namer:
+                for track in ended:
+                    self._namer.forget(track.id)
+        return ended
+
+    def reset(self) -> None:
+        """Get ready for another source, whose ids start at 1."""
+        self.finish()
+        self._watcher = self._new_watcher()
+
+
+class CropPipeline(Pipeline):
+    """For pictures and frames that are each one face, already cut out. Its box is the whole picture."""
+
+    def photo(self, image: np.ndarray) -> list[Detection]:
+        height, width = image.shape[:2]
+        name = self._namer.recogniser.identify(image).name if self._namer else None
+        return [Detection((0, 0, width, height), 1.0, name=name)]
+
+    def frame(self, frame: Frame) -> Observation:
+        return Observation(frame, self.photo(frame.image), [], [], [], [], [])

@@ -78,7 +78,7 @@ def time_steps(footage: Footage, size: tuple[int, int], detector: Detector) -> d
     steps = {
         "motion": spent(Motion.update, Motion.take_regions),
         "scan": spent(Scanner.hits),
-        "group": spent(Detector.detect) - spent(Scanner.hits),
+        "group": spent(Detector.find) - spent(Scanner.hits),
         "track": spent(Tracker.update),
     }
     steps = {"read": float(np.mean(reads)), **steps, "plan": spent(Watcher.update) - sum(steps.values())}

@@ -40,8 +40,9 @@ def _time_start(model: str, cache: str) -> Start:
 
 
 def _watch(model: str) -> None:
-    watcher = Watcher(Detector.load(model))
-    warm_up(watcher.detector)
+    detector = Detector.load(model)
+    watcher = Watcher(detector)
+    warm_up(detector)
     for index, frame in enumerate(islice(walk((640, 480)), 3)):
         watcher.update(frame, index)
     print(json.dumps(peak_megabytes()))

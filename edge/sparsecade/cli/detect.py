@@ -6,7 +6,7 @@ import click
 
 from sparsecade.cli.options import detector_options, load_detector, no_motion_option
 from sparsecade.cli.sources import process, source_options
-from sparsecade.pipeline import EyeSearch, Search
+from sparsecade.pipeline import Pipeline
 
 
 @click.command()
@@ -36,4 +36,4 @@ def command(
       sparsecade detect /dev/video0 --min-size 48
     """
     detector = load_detector(model, min_size=min_size, max_size=max_size, threshold=threshold, threads=threads)
-    process((EyeSearch if eyes else Search)(detector, motion=not no_motion), **sources)
+    process(Pipeline([detector], motion=not no_motion, eyes=eyes), **sources)

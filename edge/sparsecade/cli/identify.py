@@ -15,8 +15,8 @@ from sparsecade.cli.options import (
     threads_option,
 )
 from sparsecade.cli.sources import process, source_options
+from sparsecade.pipeline import CropPipeline, Pipeline
 from sparsecade.recognition import Recogniser
-from sparsecade.recognition.search import CropSearch, NameSearch
 
 
 @click.command()
@@ -59,4 +59,4 @@ def command(
     """
     detector = load_detector(model, min_size=min_size, max_size=max_size, threads=threads)
     recogniser = Recogniser.load(people, threshold)
-    process((CropSearch if crops else NameSearch)(detector, recogniser, motion=not no_motion), **sources)
+    process((CropPipeline if crops else Pipeline)([detector], motion=not no_motion, recogniser=recogniser), **sources)

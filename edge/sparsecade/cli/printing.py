@@ -2,16 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sparsecade.detect.detections import Detection
-from sparsecade.video.sources import Frame
-from sparsecade.video.tracks import Track
+from sparsecade.pipeline import Observation
 from sparsecade.wording import counted, printable
 
 
-class Printer:
+class JsonPrinter:
     """One JSON line for each image or frame. `fields` are printed beside each box and score."""
 
     def __init__(self, fields: Sequence[str]) -> None:
@@ -22,10 +21,10 @@ class Printer:
     def photo(self, source: str, detections: Sequence[Detection]) -> None:
         self._say(json.dumps({"source": source, "frame": 0, "detections": _records(detections, self._fields)}))
 
-    def frame(self, source: str, frame: Frame, detections: Sequence[Detection], left: Iterable[Track]) -> None:
-        found = _records(detections, ("track", *self._fields))
-        seconds = round(frame.seconds, 3)
-        self._say(json.dumps({"source": source, "frame": frame.index, "seconds": seconds, "detections": found}))
+    def frame(self, source: str, seen: Observation) -> None:
+        found = _records(seen.detections, ("track", *self._fields))
+        index, seconds = seen.frame.index, round(seen.frame.seconds, 3)
+        self._say(json.dumps({"source": source, "frame": index, "seconds": seconds, "detections": found}))
 
     def video_end(self, source: str, frames: int, dropped: int) -> None:
         if dropped:
@@ -63,12 +62,11 @@ class Printer:
             stream.flush()
 
 
-class TextPrinter(Printer):
+class TextPrinter(JsonPrinter):
     """For people: the boxes in a photo, and the coming and going of tracks in a video."""
 
     def __init__(self, fields: Sequence[str]) -> None:
         super().__init__(fields)
-        self._names: dict[int, str | None] = {}  # of the tracks in view
         self._tracks = 0
         self._start: float | None = None
 
@@ -79,23 +77,22 @@ class TextPrinter(Printer):
             lines.append(f"  {name}{self._describe(found)}")
         self._say("\n".join(map(printable, lines)))
 
-    def frame(self, source: str, frame: Frame, detections: Sequence[Detection], left: Iterable[Track]) -> None:
-        news = [f"track {track.id} has left" for track in left if self._names.pop(track.id, "") != ""]
-        for found in detections:
-            if found.track is not None and found.track not in self._names:
-                self._names[found.track], self._tracks = None, self._tracks + 1
-                news.append(f"track {found.track} enters, {self._describe(found)}")
-            if found.track is not None and found.name not in (None, self._names[found.track]):
-                self._names[found.track] = found.name
-                news.append(f"track {found.track} is {found.name}")
-        self._start = frame.seconds if self._start is None else self._start
+    def frame(self, source: str, seen: Observation) -> None:
+        entered = {track.id for track in seen.entered}
+        news = [f"track {track.id} has left" for track in seen.left]
+        news += [
+            f"track {each.track} enters, {self._describe(each)}" for each in seen.detections if each.track in entered
+        ]
+        news += [f"track {track.id} is {track.name}" for track in seen.identified]
+        self._tracks += len(entered)
+        self._start = seen.frame.seconds if self._start is None else self._start
         for line in news:
-            self._say(printable(f"{source} at {frame.seconds - self._start:.1f} s: {line}"))
+            self._say(printable(f"{source} at {seen.frame.seconds - self._start:.1f} s: {line}"))
 
     def video_end(self, source: str, frames: int, dropped: int) -> None:
         if frames:
             self._say(f"{printable(source)}: {counted(self._tracks, 'track')} in {counted(frames, 'frame')}")
-        self._names, self._tracks, self._start = {}, 0, None
+        self._tracks, self._start = 0, None
         super().video_end(source, frames, dropped)
 
     def _describe(self, found: Detection) -> str:

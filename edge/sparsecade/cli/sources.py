@@ -15,16 +15,15 @@ import click
 from sparsecade.cli.drawn_files import DrawnFiles, VideoWriter, write_picture
 from sparsecade.cli.inputs import Input, expand
 from sparsecade.cli.options import Command, Number
-from sparsecade.cli.printing import Printer, TextPrinter
+from sparsecade.cli.printing import JsonPrinter, TextPrinter
 from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
 from sparsecade.errors import InputError
 from sparsecade.io.images import read_image
 from sparsecade.parallel import ahead, cores
-from sparsecade.pipeline import Search
+from sparsecade.pipeline import Pipeline
 from sparsecade.video.sources import is_live, open_source
 from sparsecade.video.sources.base import EXPOSURES
-from sparsecade.video.watcher import warm_up
 
 MAX_PHOTOS_AT_ONCE = 8
 INTERRUPTED = 130
@@ -49,24 +48,24 @@ _OPTIONS: list[Callable] = [
 
 
 def source_options(command: Command) -> Command:
-    """Add SOURCE..., --draw, --json and the camera's options: all that `process` takes after the search."""
+    """Add SOURCE..., --draw, --json and the camera's options: all that `process` takes after the pipeline."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
-def process(search: Search, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:
+def process(pipeline: Pipeline, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:
     """Search every source and print what is found. One that fails is named, and makes the exit status 1."""
-    printer = (Printer if as_json else TextPrinter)(search.fields)
+    printer = (JsonPrinter if as_json else TextPrinter)(pipeline.fields)
     on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `timeout` leaves a finished drawing
     try:
         for is_image, jobs in itertools.groupby(_plan(sources, folder, printer), lambda job: job[0].is_image):
             if is_image:
-                _photos(search, list(jobs), printer)
+                _photos(pipeline, list(jobs), printer)
                 continue
             for source, target in jobs:
                 try:
-                    _video(search, source, target, printer, camera)
+                    _video(pipeline, source, target, printer, camera)
                 except InputError as error:
                     printer.error(str(error))
     except KeyboardInterrupt:
@@ -79,7 +78,7 @@ def process(search: Search, sources: Sequence[str], folder: Path | None, as_json
     sys.exit(int(printer.failed))
 
 
-def _plan(specs: Sequence[str], folder: Path | None, printer: Printer) -> Iterator[tuple[Input, Path | None]]:
+def _plan(specs: Sequence[str], folder: Path | None, printer: JsonPrinter) -> Iterator[tuple[Input, Path | None]]:
     """Each input, and the file for its drawing."""
     inputs = []
     for each in expand(specs):
@@ -94,7 +93,7 @@ def _plan(specs: Sequence[str], folder: Path | None, printer: Printer) -> Iterat
         yield each, files.claim(each) if files else None
 
 
-def _photos(search: Search, jobs: list[tuple[Input, Path | None]], printer: Printer) -> None:
+def _photos(pipeline: Pipeline, jobs: list[tuple[Input, Path | None]], printer: JsonPrinter) -> None:
     def look(job: tuple[Input, Path | None]) -> list[Detection] | InputError:
         source, target = job
         try:
@@ -102,7 +101,7 @@ def _photos(search: Search, jobs: list[tuple[Input, Path | None]], printer: Prin
         except InputError as error:
             return error
         try:
-            detections = search.in_photo(image)
+            detections = pipeline.photo(image)
         except InputError as error:
             return InputError(f"{source.name}: {error}")
         if target:
@@ -127,22 +126,22 @@ def _photos_at_once() -> int:
     return min(cores(), MAX_PHOTOS_AT_ONCE)
 
 
-def _video(search: Search, video: Input, target: Path | None, printer: Printer, camera: dict[str, Any]) -> None:
+def _video(pipeline: Pipeline, video: Input, target: Path | None, printer: JsonPrinter, camera: dict[str, Any]) -> None:
     if is_live(video.spec):
-        warm_up(search.detector)  # or the first seconds would be dropped
+        pipeline.warm_up()  # or the first seconds would be dropped
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(open_source(video.spec, **camera))
-        watcher, count = search.new_watcher(), 0
+        count = 0
         writer = target and stack.enter_context(contextlib.closing(VideoWriter(target, source)))
         scanned: deque[list] = deque(maxlen=3)  # the regions of one frame alone would flicker
         printer.start_progress(source.length, "frames")
         try:
-            for frame in source:
-                detections = search.in_frame(watcher, frame.image, frame.seconds)
-                printer.frame(source.name, frame, detections, watcher.left)
+            for seen in filter(None, pipeline.watch(source)):
+                printer.frame(source.name, seen)
                 if writer:
-                    scanned.append(watcher.regions if watcher.motion else [])
-                    writer.write(draw(frame.image, detections, list(itertools.chain(*scanned))), frame.seconds)
+                    scanned.append(seen.regions if pipeline.motion else [])
+                    regions = list(itertools.chain(*scanned))
+                    writer.write(draw(seen.frame.image, seen.detections, regions), seen.frame.seconds)
                 count += 1
                 printer.advance()
         except KeyboardInterrupt:
@@ -150,5 +149,6 @@ def _video(search: Search, video: Input, target: Path | None, printer: Printer, 
                 sys.exit(int(printer.failed))
             raise
         finally:
+            pipeline.reset()
             printer.end_progress()
             printer.video_end(source.name, count, source.dropped)

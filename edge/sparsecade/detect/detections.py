@@ -1,5 +1,6 @@
 """What a detector, a watcher and a recogniser hand back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,15 @@ class Detections:
     scores: np.ndarray  # (n,)
     labels: np.ndarray  # (n,) class names, as objects
 
+    @classmethod
+    def of(cls, detections: Iterable[Detection]) -> "Detections":
+        """The arrays for a list of detections."""
+        rows = list(detections)
+        if not rows:
+            return NOTHING
+        boxes, scores, labels = zip(*((found.box, found.score, found.label) for found in rows), strict=True)
+        return cls(np.array(boxes, np.int64), np.array(scores, float), np.array(labels, object))
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -35,7 +45,20 @@ class Detections:
         """The rows that a mask, a slice or an array of indices selects."""
         return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
 
+    def merged(self, other: "Detections") -> "Detections":
+        """Both sets in one, surest first. Each must be in that order already."""
+        if not self or not other:
+            return self or other
+        scores = np.concatenate([self.scores, other.scores])
+        both = Detections(
+            np.concatenate([self.boxes, other.boxes]), scores, np.concatenate([self.labels, other.labels])
+        )
+        return both[np.argsort(-scores, kind="stable")]
+
     def as_list(self) -> list[Detection]:
         """The form that users get."""
         rows = zip(self.boxes.tolist(), self.scores.tolist(), self.labels.tolist(), strict=True)
         return [Detection((x, y, width, height), score, label=label) for (x, y, width, height), score, label in rows]
+
+
+NOTHING = Detections(np.empty((0, 4), np.int64), np.empty(0), np.empty(0, object))

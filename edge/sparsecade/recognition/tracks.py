@@ -46,6 +46,11 @@ class TrackNamer:
             return "known"
         return "unknown" if evidence and evidence.faces >= PATIENCE else "undetermined"
 
+    def name(self, track_id: int) -> str | None:
+        """The name that a track has now."""
+        evidence = self._tracks.get(track_id)
+        return evidence.name if evidence else None
+
     def forget(self, track_id: int) -> None:
         """Drop the evidence of a track that has ended."""
         self._tracks.pop(track_id, None)

@@ -21,6 +21,11 @@ SIZE_FACTOR = 2  # a patch of motion may be part of an object up to this many ti
 _FINE = 16  # background values and noise are in this fraction of a grey level
 
 
+def sample_step(side: int) -> int:
+    """The pixels between samples at which an object whose shorter side is `side` pixels cannot move unnoticed."""
+    return min(max(side // SQUARE, 4), 16)
+
+
 class Motion:
     """The background of frames of one size. `watched` has a 0 or 1 for each square of `SQUARE * step` pixels."""
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.detections import Box, Detection
+from sparsecade.detect.boxes import intersection
+from sparsecade.detect.detections import NOTHING, Box, Detections
 from sparsecade.detect.detector import Detector
 from sparsecade.detect.grouping import NESTED_SHARE
 from sparsecade.video.motion import Region
@@ -44,24 +45,24 @@ def sweep(bounds: Box, smallest: int) -> list[Region]:
     return parts
 
 
-def scan(detector: Detector, image: np.ndarray, regions: list[Region]) -> list[Detection]:
-    """The objects in the regions, surest first.
+def scan(
+    detector: Detector, image: np.ndarray, regions: list[Region], threshold: float
+) -> tuple[Detections, list[Region]]:
+    """The objects in the regions, surest first, and all that was scanned for them.
 
-    An edge that cuts through an object's windows would weaken and shift it. Such an object is scanned for again,
-    and `regions` gains the region around it.
+    An edge that cuts through an object's windows would weaken and shift it, so such an object is scanned for again.
     """
-    whole: list[Detection] = []
-    asked, window = regions, detector.model.window
+    whole, asked, scanned = NOTHING, regions, list(regions)
     for remaining in reversed(range(_PASSES if regions else 0)):
-        found = detector.detect(image, np.array(asked), 0.0)
-        cut = [each for each in found if remaining and not _is_covered(around(each.box, window, NEEDED), asked)]
-        fresh = [each for each in found if each not in cut] if cut else found
-        whole = suppress_overlaps(whole, fresh) if whole else fresh
-        if not cut:
-            break
-        asked = [around(each.box, window) for each in cut]
-        regions += asked
-    return whole
+        found = detector.find(image, np.array(asked), 0.0, threshold)
+        boxes = found.boxes.tolist() if remaining else []
+        cut = np.array([not _is_covered(around(box, detector.window, NEEDED), asked) for box in boxes], bool)
+        if not cut.any():
+            return suppress_overlaps(whole, found), scanned
+        whole = suppress_overlaps(whole, found[~cut])
+        asked = [around(box, detector.window) for box in found.boxes[cut].tolist()]
+        scanned += asked
+    return whole, scanned
 
 
 def _is_covered(region: Region, regions: list[Region]) -> bool:
@@ -76,22 +77,23 @@ def _is_covered(region: Region, regions: list[Region]) -> bool:
     return False
 
 
-def suppress_overlaps(earlier: list[Detection], later: list[Detection]) -> list[Detection]:
-    """Both lists in one. Of two that a single scan would not have kept side by side, the weaker goes."""
-    for found in later:
-        rivals = [other for other in earlier if are_duplicates(found.box, other.box)]
-        if all(found.score > rival.score for rival in rivals):
-            earlier = [*(other for other in earlier if other not in rivals), found]
-    return sorted(earlier, key=lambda found: -found.score)
+def suppress_overlaps(earlier: Detections, later: Detections) -> Detections:
+    """Two scans' results in one. Of two objects that one scan would not have kept side by side, the weaker goes."""
+    if not earlier or not later:
+        return earlier or later
+    same = duplicates(earlier.boxes, later.boxes)
+    wins = ~(same & (earlier.scores[:, None] >= later.scores)).any(axis=0)
+    return earlier[~same[:, wins].any(axis=1)].merged(later[wins])
 
 
-def with_resting(found: list[Detection], resting: list[Detection]) -> list[Detection]:
+def with_resting(found: Detections, resting: Detections) -> Detections:
     """What a scan found, and the earlier detections that it did not find anew."""
-    kept = [old for old in resting if not any(are_duplicates(old.box, new.box) for new in found)] if found else resting
-    return sorted(found + kept, key=lambda each: -each.score)
+    if not found or not resting:
+        return found or resting
+    return found.merged(resting[~duplicates(resting.boxes, found.boxes).any(axis=1)])
 
 
-def are_duplicates(a: Sequence[float], b: Sequence[float]) -> bool:
-    """Whether two boxes overlap so far that they stand for one object."""
-    across, down = min(a[0] + a[2], b[0] + b[2]) - max(a[0], b[0]), min(a[1] + a[3], b[1] + b[3]) - max(a[1], b[1])
-    return across > 0 and across * down > NESTED_SHARE * min(a[2] * a[3], b[2] * b[3])
+def duplicates(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Whether each of n boxes overlaps each of m so far that the two stand for one object, (n, m)."""
+    smaller = np.minimum((first[:, 2] * first[:, 3])[:, None], second[:, 2] * second[:, 3])
+    return intersection(first, second) > NESTED_SHARE * smaller

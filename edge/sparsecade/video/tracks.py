@@ -4,9 +4,10 @@ A sighting is sure when its score reaches the threshold. Weaker ones only carry 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from sparsecade.detect.detections import Box, Detection
+from sparsecade.detect.detections import Box, Detection, Detections
 
 LIFETIME = 2.8  # of a confirmed track that is not seen
 WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
@@ -35,6 +36,8 @@ class Track:
     score: float
     id: int = 0
     zones: tuple[str, ...] = ()
+    label: str | None = None
+    name: str | None = None
     seen: float = field(default=0.0, repr=False)
     sure: float = field(default=0.0, repr=False)  # the time of the last sure sighting
     velocity: tuple[float, float] = field(default=(0.0, 0.0), repr=False)  # pixels a second
@@ -63,20 +66,21 @@ class Track:
 class Tracker:
     """`all` has every track, confirmed or not. `entered` and `left` have what the last update changed."""
 
-    def __init__(self, threshold: float, lifetime: float = LIFETIME) -> None:
+    def __init__(self, threshold: float, ids: Iterator[int], lifetime: float = LIFETIME) -> None:
         self.all: list[Track] = []
         self.entered: list[Track] = []
         self.left: list[Track] = []
         self._threshold, self._lifetime = threshold, lifetime
-        self._last_id, self._before = 0, 0.0
+        self._ids, self._before = ids, 0.0
 
-    def update(self, detections: list[Detection], now: float, jolted: bool = False) -> list[Track]:
+    def update(self, sightings: Detections, now: float, jolted: bool = False) -> list[Track]:
         """The track of each detection. After a jolt of the camera, objects are looked for further away."""
         self.entered, self.left = [], []
+        detections = sightings.as_list()
         owners = self._match(detections, now, JOLT_FACTOR if jolted else 1.0) if detections else {}
         for index, found in enumerate(detections):
             if (track := owners.get(index)) is None:
-                owners[index] = track = Track(found.box, found.score, seen=now)
+                owners[index] = track = Track(found.box, found.score, label=found.label, seen=now)
                 self.all.append(track)
             elif not jolted:
                 track.steer(found.box, now)
@@ -137,7 +141,7 @@ class Tracker:
         track.credit = max(track.credit + seconds * (rate + _MIN_RATE * (rate >= 0)), 0.0)
         track.hits = track.hits + (rate >= 0) if track.credit else 0
         if track.hits >= CONFIRM_HITS and track.credit >= CONFIRM_CREDIT:
-            self._last_id = track.id = self._last_id + 1
+            track.id = next(self._ids)
             self.entered.append(track)
 
     def _is_alive(self, track: Track, now: float) -> bool:

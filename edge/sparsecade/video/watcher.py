@@ -1,6 +1,6 @@
-"""One camera's detector: it scans what moved, and keeps what stands still."""
+"""One camera's detectors: they scan what moved, and keep what stands still."""
 
-import copy
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -11,68 +11,76 @@ from sparsecade.detect.detections import Detection
 from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
 from sparsecade.io.arrays import checked_pixels
-from sparsecade.video.motion import SQUARE, Motion, Region
-from sparsecade.video.regions import ANY_SIZE, are_duplicates, around, scan, suppress_overlaps, sweep, with_resting
-from sparsecade.video.tracks import LIFETIME, RECENT, Track, Tracker
+from sparsecade.video.motion import SQUARE, Motion, Region, sample_step
+from sparsecade.video.search import RegionSearch
+from sparsecade.video.tracks import LIFETIME, Track, Tracker
 from sparsecade.video.zones import Zone, ZoneMap
 
-SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
 SEARCH_SECONDS, SEARCH_FRAMES = 0.09, 3  # between searches of what moved, whichever comes first
-FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but is followed
-RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
 _USUAL_FRAME = 1 / 30
 
 
-class _Scene:
-    """What depends on the size of the frames."""
+class _CameraView:
+    """What depends on the size of the frames: the zones, the motion that all detectors share, and their searches."""
 
-    def __init__(self, shape: tuple[int, ...], detector: Detector, zones: tuple[Zone, ...]) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], detectors: Sequence[Detector], zones: Sequence[Zone], now: float
+    ) -> None:
         self.shape = shape
         self.zones = ZoneMap(zones, shape[1], shape[0])
-        smallest = max(detector.min_size or 0, detector.model.window[0])
-        side = smallest * min(detector.model.window) // detector.model.window[0]
-        step = min(max(side // SQUARE, 4), 16)
+        step = sample_step(min(each.smallest * min(each.window) // each.window[0] for each in detectors))
         self.motion = Motion(self.zones.mask(SQUARE * step), step)
-        self.everything = [*self.zones.bounds(), 0, ANY_SIZE]
-        self.sweep = sweep(self.zones.bounds(), smallest)
+        self.searches = [RegionSearch(each, self.zones.bounds(), self.zones.confined, now) for each in detectors]
 
 
 class Watcher:
     """Finds and follows objects in the frames of one fixed camera. Call it from one thread at a time.
 
-    Without `motion`, every frame is scanned whole. A track ends when its object has not been seen for `lifetime`
-    seconds. After each `update`, `entered`, `left` and `tracks` hold tracks, and `regions` what was scanned.
+    `detector` is one detector or several. Without `motion`, every frame is scanned whole. A track ends when its object
+    has not been seen for `lifetime` seconds. After each `update`, `entered`, `left` and `tracks` hold tracks, and
+    `regions` what was scanned.
     """
 
     def __init__(
-        self, detector: Detector, *, zones: Iterable[Zone] = (), motion: bool = True, lifetime: float = LIFETIME
+        self,
+        detector: Detector | Sequence[Detector],
+        *,
+        zones: Iterable[Zone] = (),
+        motion: bool = True,
+        lifetime: float = LIFETIME,
     ) -> None:
+        self.detectors = tuple(detector) if isinstance(detector, Sequence) else (detector,)
+        if not self.detectors:
+            raise InputError("a watcher needs a detector")
         if not lifetime > 0:
             raise InputError(f"lifetime must be positive, not {lifetime}")
-        self.detector, self.zones, self.motion = detector, tuple(zones), motion
-        self.regions: list[Region] = []
-        self._low_threshold_detector = copy.copy(detector)
-        self._low_threshold_detector.threshold = FOLLOW_SHARE * detector.threshold
-        self._tracker = Tracker(detector.threshold, lifetime)
-        self._scene: _Scene | None = None
+        self.zones, self.motion = tuple(zones), motion
+        ids = itertools.count(1)
+        self._trackers = [Tracker(each.threshold, ids, lifetime) for each in self.detectors]
+        self._view: _CameraView | None = None
         self._stamp = math.inf
-        self._now = self._searched = self._swept = self._rechecked = 0.0
+        self._now = self._searched = 0.0
         self._unsearched = 0  # frames
 
     @property
     def tracks(self) -> list[Track]:
         """The confirmed tracks that have not ended, hidden ones included."""
-        return [track for track in self._tracker.all if track.id]
+        return [track for tracker in self._trackers for track in tracker.all if track.id]
 
     @property
     def entered(self) -> list[Track]:
         """The tracks that the last frame confirmed."""
-        return self._tracker.entered
+        return [track for tracker in self._trackers for track in tracker.entered]
 
     @property
     def left(self) -> list[Track]:
         """The confirmed tracks that ended with the last frame."""
-        return self._tracker.left
+        return [track for tracker in self._trackers for track in tracker.left]
+
+    @property
+    def regions(self) -> list[Region]:
+        """What the last frame scanned."""
+        return [region for search in self._view.searches for region in search.regions] if self._view else []
 
     def update(self, frame: np.ndarray, seconds: float) -> list[Detection]:
         """The objects in a grey or BGR frame, surest first. Their `track` is None until it is confirmed."""
@@ -83,87 +91,61 @@ class Watcher:
         self._now += seconds - self._stamp if seconds > self._stamp else _USUAL_FRAME  # a clock may stand or go back
         self._stamp = seconds
 
-        scene = self._scene
-        if scene is None or scene.shape != frame.shape:
-            scene, jolted = self._start_scene(frame), True
+        view = self._view
+        if view is None or view.shape != frame.shape:
+            view, jolted = self._start_view(frame), True
         else:
-            jolted = self.motion and scene.motion.update(frame)
-        found = self._scan_all(scene, frame) if jolted or not self.motion else self._scan_due(scene, frame, before)
-        if self.zones:
-            found = [each for each in found if scene.zones.names(each.box) is not None]
-        tracks = self._tracker.update(found, self._now, jolted)
-        for track in tracks if self.zones else ():
-            track.zones = scene.zones.names(track.box) or ()
-        least = self.detector.threshold
-        label = self.detector.classes[0]
-        return [Detection(t.box, t.score, t.id or None, label=label) for t in tracks if t.score >= least]
+            jolted = self.motion and view.motion.update(frame)
+        if jolted or not self.motion:
+            for search in view.searches:
+                search.scan_all(frame)
+        else:
+            self._scan_due(view, frame, before)
+        detections = []
+        for detector, search, tracker in zip(self.detectors, view.searches, self._trackers, strict=True):
+            found = search.found
+            if self.zones:
+                found = found[np.array([view.zones.names(box) is not None for box in found.boxes.tolist()], bool)]
+            tracks = tracker.update(found, self._now, jolted)
+            for track in tracks if self.zones else ():
+                track.zones = view.zones.names(track.box) or ()
+            least = detector.threshold
+            detections += [Detection(t.box, t.score, t.id or None, label=t.label) for t in tracks if t.score >= least]
+        return sorted(detections, key=lambda found: -found.score)
 
     def finish(self) -> list[Track]:
         """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
-        self._tracker.finish()
-        self._scene, self.regions = None, []
+        for tracker in self._trackers:
+            tracker.finish()
+        self._view = None
         return self.left
 
-    def _start_scene(self, frame: np.ndarray) -> _Scene:
-        if self._scene:
-            self._tracker.rescale(frame.shape[1] / self._scene.shape[1], frame.shape[0] / self._scene.shape[0])
-        self._scene = _Scene(frame.shape, self.detector, self.zones)
+    def _start_view(self, frame: np.ndarray) -> _CameraView:
+        if self._view:
+            for tracker in self._trackers:
+                tracker.rescale(frame.shape[1] / self._view.shape[1], frame.shape[0] / self._view.shape[0])
+        self._view = _CameraView(frame.shape, self.detectors, self.zones, self._now)
         if self.motion:
-            self._scene.motion.update(frame)
-        self._swept = self._now
-        return self._scene
+            self._view.motion.update(frame)
+        return self._view
 
-    def _scan_all(self, scene: _Scene, frame: np.ndarray) -> list[Detection]:
-        self.regions = [scene.everything]
-        return (
-            scan(self._low_threshold_detector, frame, self.regions)
-            if scene.zones.confined
-            else self._low_threshold_detector.detect(frame)
-        )
-
-    def _scan_due(self, scene: _Scene, frame: np.ndarray, before: float) -> list[Detection]:
+    def _scan_due(self, view: _CameraView, frame: np.ndarray, before: float) -> None:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
-        self.regions, resting, expected = self._follow(scene, before)
-        self.regions += self._sweep(scene)
+        pairs = zip(view.searches, self._trackers, strict=True)
+        plans = [search.plan(tracker.all, view.motion, before, self._now) for search, tracker in pairs]
         self._unsearched += 1
-        if searching := self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS:
-            self.regions += self._search(scene)
-        found = scan(self._low_threshold_detector, frame, self.regions)
-        if not searching and not all(any(are_duplicates(box, each.box) for each in found) for box in expected):
-            moved = self._search(scene)  # one has jumped, or gone
-            found = suppress_overlaps(found, scan(self._low_threshold_detector, frame, moved))
-            self.regions += moved
-        return with_resting(found, resting) if resting else found
+        searching = self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS
+        moved = self._take_moved(view) if searching else []
+        for search, planned in zip(view.searches, plans, strict=True):
+            search.scan(frame, planned + moved)
+        if not searching and any(search.missed_one for search in view.searches):
+            moved = self._take_moved(view)
+            for search in view.searches:
+                search.scan(frame, moved)
 
-    def _follow(self, scene: _Scene, before: float) -> tuple[list[Region], list[Detection], list[Sequence[float]]]:
-        """The regions of known objects, the still ones that need no scan now, and where sure ones should be found."""
-        now, window = self._now, self.detector.model.window
-        regions, resting = [], []
-        expected: list[Sequence[float]] = []
-        if recheck := now - self._rechecked >= RECHECK_SECONDS:
-            self._rechecked = now
-        for track in self._tracker.all:
-            visible, sure = track.seen == before, track.score >= self.detector.threshold
-            if visible and not recheck and (track.id or not sure) and scene.motion.is_still(track.box):
-                resting.append(Detection(track.box, track.score))
-            elif before - track.seen <= RECENT:
-                regions.append(around(box := track.expected(now), window))
-                if visible and sure:
-                    expected.append(box)
-            elif recheck:
-                regions.append(around(track.box, window))
-        return regions, resting, expected
-
-    def _sweep(self, scene: _Scene) -> list[Region]:
-        if self._now - self._swept < (interval := SWEEP_SECONDS / len(scene.sweep)):
-            return []
-        self._swept = max(self._swept + interval, self._now - interval)
-        scene.sweep.append(scene.sweep.pop(0))
-        return scene.sweep[-1:]
-
-    def _search(self, scene: _Scene) -> list[Region]:
+    def _take_moved(self, view: _CameraView) -> list[Region]:
         self._searched, self._unsearched = self._now, 0
-        return scene.motion.take_regions()
+        return view.motion.take_regions()
 
 
 def warm_up(detector: Detector) -> None:

@@ -1,14 +1,19 @@
+import itertools
+
 import pytest
 
 from sparsecade import Detection
+from sparsecade.detect.detections import Detections
 from sparsecade.video.tracks import Tracker
 
 
 def follow(sightings, fps=30):
     """The ids in each frame, for a list of (x, y, score) in each; and the times at which tracks left."""
-    tracker, ids, ends = Tracker(0.5), [], []
+    tracker, ids, ends = Tracker(0.5, itertools.count(1)), [], []
     for index, found in enumerate(sightings):
-        tracks = tracker.update([Detection((round(x), y, 40, 40), score) for x, y, score in found], index / fps)
+        tracks = tracker.update(
+            Detections.of(Detection((round(x), y, 40, 40), score) for x, y, score in found), index / fps
+        )
         ids.append([track.id for track in tracks])
         ends += [index / fps for _ in tracker.left]
     return ids, ends

@@ -58,7 +58,7 @@ def test_a_moving_face_gets_the_answers_of_a_full_scan(detector, fps, speed):
 @given(st.integers(150, 250), st.integers(100, 200), st.integers(24, 120))
 def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, bottom, largest):
     image = frame((200, 150))
-    found = scan(detector, image, [[0, 0, right, bottom, 0, largest]])
+    found = scan(detector, image, [[0, 0, right, bottom, 0, largest]], detector.threshold)[0].as_list()
     assert_same(found, detector.detect(image)[: len(found)])
     assert found or min(right - 200, bottom - 150, largest - 60) < 5
 
