@@ -18,7 +18,7 @@ from peers import FACE_PEERS, HALF_YUNET, YUNET_THRESHOLD, Detect, peer
 from sparsecade import Detector, read_image
 from sparsecade.model.schema import DEFAULT_THRESHOLD
 from sparsecade_trainer.datasets import Picture, read_dataset
-from sparsecade_trainer.evaluation.measure import score_scenes
+from sparsecade_trainer.evaluation.figures import score_scenes
 from sparsecade_trainer.evaluation.scoring import Scene
 
 CORRIDOR, FDDB, MIT_CMU = "corridor", "FDDB 1-2", "MIT+CMU"

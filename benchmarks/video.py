@@ -21,7 +21,7 @@ from sparsecade.model.schema import DEFAULT_THRESHOLD
 from sparsecade.video.sources import open_source
 from sparsecade.video.watcher import warm_up
 from sparsecade_trainer.datasets import read_dataset
-from sparsecade_trainer.evaluation.measure import score_scenes
+from sparsecade_trainer.evaluation.figures import score_scenes
 
 FPS, NOISE = 30, 3.0  # of the made-up clips; a deviation in grey levels
 OCCUPIED = 160  # a frame of the corridor with two faces in view

@@ -1,5 +1,6 @@
 import json
 import runpy
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,9 +10,12 @@ from hypothesis import strategies as st
 
 from labelled_sets import badge, badge_model, clutter, coco_text, save, scene, write, write_scenes, write_video
 from sparsecade.cli import main
+from sparsecade.detect.detections import Detections
 from sparsecade.detect.detector import Detector
+from sparsecade.errors import InputError
 from sparsecade.io.images import read_image
-from sparsecade_trainer.evaluation.measure import evaluate, score_scenes
+from sparsecade_trainer.evaluation.figures import score_scenes
+from sparsecade_trainer.evaluation.measure import evaluate
 from sparsecade_trainer.evaluation.scoring import FALSE, IGNORED, Curve, Scene, match
 
 
@@ -64,6 +68,93 @@ def test_random_output_scores_as_the_referee_does(referee, seed, fit):
     ours = score_scenes(scenes, 0, [0, 2, 5], fit_boxes=fit)
     assert ours.recall_at_false == pytest.approx(expected["recall_at_false"], abs=6e-4)
     assert (ours.objects, ours.false, round(ours.recall, 3)) == tuple(map(expected.get, ["objects", "false", "recall"]))
+
+
+@given(st.integers(0, 9999))
+def test_random_classes_get_the_referees_average_precision(data, referee, tmp_path_factory, seed):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(data.parent / "tools")
+        mean_ap = runpy.run_path(str(data.parent / "tools/mean_ap.py"))["mean_ap"]
+    rng, names = np.random.default_rng(seed), np.array(["a", "b", "c"], object)
+    scenes, labelled, lines = [], {}, []
+    for number in range(8):
+        truth, classes = rng.uniform((0, 0, 20, 20), (60, 60, 40, 40), (6, 4)), np.arange(6) % 3
+        rows = rng.integers(6, size=rng.integers(9))
+        found, scores = truth[rows] + rng.normal(0, 2, (len(rows), 4)), np.sort(rng.random(len(rows)).round(1))[::-1]
+        labels = names[(classes[rows] + (rng.random(len(rows)) < 0.2)) % 3]
+        scenes.append(Scene(truth, (rng.random(6) < 0.2) & (number > 0), found, scores, names[classes], labels))
+        labelled[f"{number}.png"] = [(*box, int(index)) for box, index in zip(truth.tolist(), classes, strict=True)]
+        detections = [
+            {"box": b, "score": s, "label": n} for b, s, n in zip(found.tolist(), scores, labels, strict=True)
+        ]
+        lines.append(json.dumps({"source": f"{number}.png", "frame": 0, "detections": detections}))
+    coco = json.loads(coco_text(labelled, classes=names))
+    for annotation, ignore in zip(coco["annotations"], np.concatenate([s.ignore for s in scenes]), strict=True):
+        annotation["iscrowd"] = int(ignore)
+    expected = mean_ap(write(tmp_path_factory.getbasetemp() / "random.json", json.dumps(coco)), lines)
+    ours = score_scenes(scenes, 0, classes=list(names))
+    assert {name: each.ap50 for name, each in ours.classes.items()} == pytest.approx(expected.pop("classes"), abs=6e-4)
+    assert {key: getattr(ours, key) for key in expected} == pytest.approx(expected, abs=6e-4)
+
+
+def fixed_detector(classes, rows):
+    """Finds the same in every picture: for each row of x, score and label, a 9x9 box."""
+    boxes = np.array([(x, 0, 9, 9) for x, _, _ in rows]).reshape(-1, 4)
+    found = Detections(boxes, np.array([row[1] for row in rows]), np.array([row[2] for row in rows], object))
+    return SimpleNamespace(classes=classes, threshold=0.5, needs_colour=False, find=lambda image, threshold: found)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Two nuts at x = 0 and 20, and bolts at 40 and 60."""
+    save(tmp_path / "a.png", clutter(0))
+    boxes = [(20 * index, 0, 9, 9, index // 2) for index in range(4)]
+    return write(tmp_path / "a.json", coco_text({"a.png": boxes}, classes=("nut", "bolt")))
+
+
+def test_each_class_has_its_figures_and_confusions_are_counted(parts):
+    rows = [(0, 0.9, "nut"), (20, 0.8, "bolt"), (42, 0.7, "bolt"), (60, 0.4, "bolt"), (100, 0.2, "nut")]
+    figures, problems = evaluate(fixed_detector(("nut", "bolt"), rows), parts)
+    nut, bolt = figures.classes["nut"], figures.classes["bolt"]
+    assert (nut.recall, nut.precision, nut.ap50, nut.ap75) == (0.5, 1, 0.5, 0.5)
+    assert (bolt.recall, bolt.precision, bolt.ap50, bolt.ap75) == pytest.approx((0.5, 0.5, 2 / 3, 1 / 6))
+    assert (figures.ap50, figures.average_precision, figures.ap75) == pytest.approx((7 / 12, 7 / 12, 1 / 3))
+    assert (figures.f1, figures.best_f1, figures.best_threshold) == pytest.approx((4 / 7, 0.75, 0.3))
+    assert (figures.confusions, problems) == ({"nut": {"bolt": 1}}, [])
+
+
+@pytest.mark.parametrize(
+    ("classes", "choices", "recalls", "note"),
+    [
+        (("object",), ["bolt"], {"bolt": 0.5}, ""),
+        (("object",), ["part=nut,bolt"], {"part": 0.5}, ""),
+        (("Nut",), [], {"nut": 0.5}, "left out 'bolt'"),
+        (("nut", "bolt"), ["part=nut,bolt"], {"part": 0.5}, ""),
+        (("nut", "bolt"), ["bolt"], {"bolt": 0.5}, ""),
+        (("nut", "screw"), ["nut", "screw=bolt"], {"nut": 0.5, "screw": 0.5}, ""),
+        (("nut", "washer", "bolt"), [], {"nut": 0.5, "bolt": 0.5}, "no labels of 'washer'"),
+    ],
+)
+def test_the_models_classes_are_paired_with_the_labels(parts, classes, choices, recalls, note):
+    detector = fixed_detector(classes, [(0, 0.9, classes[0]), (40, 0.9, classes[-1])])
+    figures, problems = evaluate(detector, parts, class_name=choices)
+    assert {name: each.recall for name, each in figures.classes.items()} == recalls
+    assert [note in problem.text for problem in problems] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(("classes", "cause"), [(("object",), "Pick one with"), (("cat", "dog"), "the model finds")])
+def test_classes_that_cannot_be_paired_are_refused(parts, classes, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(fixed_detector(classes, []), parts)
+
+
+def test_the_command_prints_classes_and_confusions(parts, run, monkeypatch):
+    detector = fixed_detector(("nut", "bolt"), [(0, 0.9, "nut"), (20, 0.8, "bolt")])
+    monkeypatch.setattr("sparsecade_trainer.cli.evaluate.load_detector", lambda *_, **__: detector)
+    lines = [line.split() for line in run(parts).stdout.splitlines()]
+    assert ["nut", "2", "50.0%", "100.0%", "0.667", "0.667", "0.500", "0.500"] in lines
+    assert ["1", "nut", "taken", "for", "bolt"] in lines
+    assert json.loads(run(parts, "--json", "--class", "nut").stdout)["classes"]["nut"]["ap75"] == 0.5
 
 
 def test_the_face_model_scores_as_the_referee_does(data, referee):

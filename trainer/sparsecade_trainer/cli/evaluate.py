@@ -11,17 +11,20 @@ import click
 from sparsecade.cli.options import Number, detector_options, load_detector
 
 if TYPE_CHECKING:
-    from sparsecade_trainer.evaluation.measure import CropFigures, SceneFigures
+    from sparsecade_trainer.evaluation.figures import ClassFigures, CropFigures, SceneFigures
 
 _PATH = click.Path(path_type=Path)
 _STYLE_MATTERS = 0.03  # of recall
+_LISTED_CONFUSIONS = 10
 
 
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=_PATH)
 @click.option("--backgrounds", multiple=True, type=_PATH, help="Images or videos without the object. Repeatable.")
 @detector_options
-@click.option("--class", "class_name", metavar="NAME", help="The class to measure, if the labels have several.")
+@click.option(
+    "--class", "class_name", multiple=True, metavar="NAME", help="A class to measure; NAME=A,B merges two. Repeatable."
+)
 @click.option(
     "--false",
     "false_counts",
@@ -54,15 +57,16 @@ def command(
 ) -> None:
     """Measure a model on labelled pictures.
 
-    DATA is an annotation file or folder (COCO, Pascal VOC, YOLO, OpenCV info), which gives recall against false
-    detections, precision and AP; or a folder of crops, which gives hit rate, false rate and equal error rate.
+    DATA is a set or an annotation file, which gives each class's recall, precision and AP; or a folder of crops,
+    which gives hit rate, false rate and equal error rate. A set is measured on its test split, else its valid one.
 
     \b
     Examples:
       sparsecade eval test/annotations.json --model part.json
       sparsecade eval crops --backgrounds other-crops --model part.json --json
     """
-    from sparsecade_trainer.evaluation.measure import FALSE_COUNTS, SceneFigures, evaluate
+    from sparsecade_trainer.evaluation.figures import FALSE_COUNTS, SceneFigures
+    from sparsecade_trainer.evaluation.measure import evaluate
 
     detector = load_detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
     counts = false_counts or FALSE_COUNTS
@@ -82,12 +86,20 @@ def _percent(share: float | None, digits: int = 1) -> str:
 
 
 def _scene_lines(figures: "SceneFigures") -> Iterator[str]:
-    yield f"{figures.objects} objects in {figures.pictures} pictures"
+    yield f"{figures.objects} objects in {figures.pictures} pictures" + (
+        f" of the {figures.split} split" if figures.split else ""
+    )
     yield (
         f"At threshold {figures.threshold:g}: recall {_percent(figures.recall)}, "
-        f"precision {_percent(figures.precision)}, {figures.false} false"
+        f"precision {_percent(figures.precision)}, {figures.false} false, F1 {figures.f1:.3f}"
     )
-    yield f"Average precision: {figures.average_precision:.3f}"
+    if figures.best_threshold is not None:
+        yield f"The best F1 is {figures.best_f1:.3f}, at threshold {figures.best_threshold:.4f}"
+    asked = "" if figures.average_precision == figures.ap50 else f", {figures.average_precision:.3f} at --iou"
+    yield f"Average precision: {figures.ap50:.3f} at overlap .5, {figures.ap75:.3f} at .75{asked}"
+    if len(figures.classes) > 1:
+        yield from _class_lines(figures.classes)
+    yield from _confusion_lines(figures.confusions)
     yield "\n  false  recall  threshold"
     for count, recall in figures.recall_at_false.items():
         threshold = figures.threshold_at_false[count]
@@ -104,6 +116,26 @@ def _scene_lines(figures: "SceneFigures") -> Iterator[str]:
             "\nThe labels are drawn in another style than the model's boxes. "
             f"With --fit-boxes the recall is {_percent(figures.recall_if_fitted)}."
         )
+
+
+def _class_lines(classes: dict[str, "ClassFigures"]) -> Iterator[str]:
+    width = max(len("class"), *map(len, classes))
+    yield f"\n{'class':{width}}  objects  recall  precision     F1  best F1  AP .5  AP .75"
+    for name, each in classes.items():
+        yield (
+            f"{name:{width}}  {each.objects:7}  {_percent(each.recall):>6}  {_percent(each.precision):>9}  "
+            f"{each.f1:5.3f}  {each.best_f1:7.3f}  {each.ap50:5.3f}  {each.ap75:6.3f}"
+        )
+
+
+def _confusion_lines(confusions: dict[str, dict[str, int]]) -> Iterator[str]:
+    rows = [(count, name, other) for name, others in confusions.items() for other, count in others.items()]
+    if rows:
+        yield "\nConfusions:"
+    for count, name, other in sorted(rows, key=lambda row: -row[0])[:_LISTED_CONFUSIONS]:
+        yield f"{count:7}  {name} taken for {other}"
+    if len(rows) > _LISTED_CONFUSIONS:
+        yield f"... and {len(rows) - _LISTED_CONFUSIONS} more kinds, which --json lists"
 
 
 def _crop_lines(figures: "CropFigures") -> Iterator[str]:

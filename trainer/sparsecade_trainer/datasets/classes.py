@@ -41,7 +41,7 @@ def choose_classes(pictures: list[Picture], choices: Sequence[str]) -> tuple[lis
         if label.name is not None and (name := names.get(class_key(label.name))):
             return replace(label, name=name)
         if label.name is not None and picture.source not in unnamed_sources:
-            return None if choices else label  # a class that has only boxes to ignore
+            return None if choices else replace(label, name=None)  # a class that has only boxes to ignore
         if label.ignore:
             return replace(label, name=None)
         if len(classes) > 1:

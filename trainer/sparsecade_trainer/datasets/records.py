@@ -30,7 +30,7 @@ class Label:
     ignore: bool = False
     points: tuple[tuple[float, float], ...] | None = None  # COCO keypoints; NaN where one is not labelled
     facing: str | None = None
-    name: str | None = None  # of the class. A box to ignore may have none, or one that no object has.
+    name: str | None = None  # of the class. A box to ignore that has none holds for every class.
     where: str = ""  # file and line
 
 

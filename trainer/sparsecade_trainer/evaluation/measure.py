@@ -1,129 +1,98 @@
-"""Measuring a model on labelled pictures. docs/evaluation.md defines the figures."""
+"""Running a model over labelled pictures to measure it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets import Picture, Problem, read_backgrounds, read_dataset
-from sparsecade_trainer.datasets.classes import require_one_class
+from sparsecade_trainer.datasets import Dataset, Picture, Problem, read_backgrounds, read_dataset
 from sparsecade_trainer.datasets.loading import map_pictures
-from sparsecade_trainer.evaluation.scoring import FALSE, OVERLAP, Curve, Scene, fit_style, match, restyled
+from sparsecade_trainer.evaluation.figures import FALSE_COUNTS, CropFigures, SceneFigures, score_scenes
+from sparsecade_trainer.evaluation.pairing import Pairing, pair_classes
+from sparsecade_trainer.evaluation.scoring import OVERLAP, Curve, Scene
 
-FALSE_COUNTS = (0, 1, 2, 5, 10, 20, 50, 100)
 _TILE_BEYOND = 1.5  # times the largest crop's side; a larger background is cut into crop-sized windows
-
-
-@dataclass(frozen=True)
-class SceneFigures:
-    """`recall`, `precision` and `false` hold at `threshold`; the rest is over all thresholds."""
-
-    pictures: int
-    objects: int
-    threshold: float
-    recall: float
-    precision: float | None  # None if nothing was detected
-    false: int
-    average_precision: float
-    recall_at_false: dict[int, float]
-    threshold_at_false: dict[int, float | None]  # None where even the best detection is one too many
-    box_style: list[float] | None  # the shift and stretch that was applied, if one was asked for
-    recall_if_fitted: float  # at `threshold`, had the boxes' style been fitted
-    curve: list[tuple[float, float, int]]  # threshold, recall, false
-
-
-@dataclass(frozen=True)
-class CropFigures:
-    """Each crop is one window. Without backgrounds there is no false rate and no equal error rate."""
-
-    objects: int
-    backgrounds: int
-    hit_rate: float
-    false_rate: float | None
-    equal_error_rate: float | None
 
 
 def evaluate(
     detector: Detector,
-    data: Sequence[str | Path],
-    backgrounds: Sequence[str | Path] = (),
+    data: str | Path | Sequence[str | Path],
+    backgrounds: str | Path | Sequence[str | Path] = (),
     *,
-    class_name: str | None = None,
+    class_name: str | Sequence[str] | None = None,
     false_counts: Sequence[int] = FALSE_COUNTS,
     overlap: float = OVERLAP,
     fit_boxes: bool = False,
     jobs: int | None = None,
 ) -> tuple[SceneFigures | CropFigures, list[Problem]]:
-    """The figures for annotated scenes or for crops, and the problems met. Unreadable pictures do not count."""
-    labelled = read_dataset(data, class_name or ())
-    require_one_class(labelled.pictures)
-    plain = read_backgrounds(backgrounds, apart_from=labelled)
-    pictures, problems = labelled.pictures + plain.pictures, labelled.problems + plain.problems
+    """The figures for annotated scenes or for crops, and the problems met. Unreadable pictures do not count.
+
+    `class_name` holds the values of `--class`. A set with splits is measured on its test split, else its valid one.
+    """
+    choices = [class_name] if isinstance(class_name, str) else class_name or []
+    labelled = read_dataset([data] if isinstance(data, str | Path) else data, choices)
+    plain = read_backgrounds([backgrounds] if isinstance(backgrounds, str | Path) else backgrounds, labelled)
+    split = _keep_unseen_split(labelled)
     kinds = {picture.is_crop for picture in labelled.pictures if picture.labels}
     if len(kinds) > 1:
         raise InputError("Crops and annotated scenes have different figures: evaluate them one after the other")
+    pairing = pair_classes(detector.classes, labelled, choices)
+    pictures, problems = labelled.pictures + plain.pictures, labelled.problems + plain.problems
 
     figures: SceneFigures | CropFigures | None
     if kinds == {True}:
         figures = _on_crops(detector, pictures, problems, jobs)
     else:
-        scenes = _scan(detector, pictures, problems, jobs)
-        figures = score_scenes(scenes, detector.threshold, false_counts, overlap, fit_boxes)
+        scenes = _scan(detector, pictures, pairing, problems, jobs)
+        figures = score_scenes(scenes, detector.threshold, false_counts, overlap, fit_boxes, pairing.measured)
+        figures = replace(figures, split=split)
     if figures is None or not figures.objects:
-        cause = f" The first problem: {problems[0]}" if problems else ""
+        failures = [problem for problem in problems if problem.failed]
+        cause = f" The first problem: {failures[0]}" if failures else ""
         raise InputError(f"{', '.join(labelled.names)}: no labelled object to measure on.{cause}")
     return figures, problems
 
 
-def score_scenes(
-    scenes: Sequence[Scene],
-    threshold: float,
-    false_counts: Sequence[int] = FALSE_COUNTS,
-    overlap: float = OVERLAP,
-    fit_boxes: bool = False,
-) -> SceneFigures:
-    """The figures for any detector's output."""
-    style = fit_style(scenes)
-    fitted = _curve([restyled(scene, style) for scene in scenes], overlap)
-    curve = fitted if fit_boxes else _curve(scenes, overlap)
-    point, recall = curve.at_threshold(threshold), curve.recall.tolist()
-    hits, false = int(curve.hits[point]), int(curve.false[point])
-    best = {count: curve.at_false(count) for count in sorted(false_counts)}
-    return SceneFigures(
-        pictures=len(scenes),
-        objects=curve.objects,
-        threshold=threshold,
-        recall=recall[point],
-        precision=hits / (hits + false) if hits + false else None,
-        false=false,
-        average_precision=curve.average_precision(),
-        recall_at_false={count: recall[at] for count, at in best.items()},
-        threshold_at_false={count: curve.threshold_for(count) for count in best},
-        box_style=style.tolist() if fit_boxes else None,
-        recall_if_fitted=float(fitted.recall[fitted.at_threshold(threshold)]),
-        curve=list(zip(curve.thresholds.tolist(), recall, curve.false.tolist(), strict=True))[1:],
-    )
+def _keep_unseen_split(dataset: Dataset) -> str | None:
+    """Keep of each input the split that is fairest to measure on, and say which. Return the splits' names."""
+    chosen: dict[int, str] = {}
+    for source, name in enumerate(dataset.names):
+        pictures = [picture for picture in dataset.pictures if picture.source == source]
+        splits = {picture.split for picture in pictures if picture.labels}
+        if split := next((split for split in ("test", "valid") if split in splits), None):
+            chosen[source] = split
+            count = sum(picture.split == split for picture in pictures)
+            caveat = "" if split == "test" else ". Training set its thresholds on these, so they flatter it a little"
+            dataset.note(name, f"measured on the {split} split, {count} of {len(pictures)} pictures{caveat}")
+        elif "train" in splits:
+            dataset.note(name, "has only a train split. Figures on pictures that a model was trained on flatter it")
+    dataset.pictures = [each for each in dataset.pictures if each.split == chosen.get(each.source, each.split)]
+    kept = {class_name for picture in dataset.pictures for label in picture.labels if (class_name := label.name)}
+    dataset.classes = tuple(name for name in dataset.classes if name in kept) or dataset.classes
+    return ", ".join(sorted(set(chosen.values()))) or None
 
 
-def _curve(scenes: Sequence[Scene], overlap: float) -> Curve:
-    outcomes = np.concatenate([np.empty(0), *(match(scene, overlap) for scene in scenes)])
-    scores = np.concatenate([np.empty(0), *(scene.scores for scene in scenes)])
-    objects = sum(int((~scene.ignore).sum()) for scene in scenes)
-    return Curve.of(scores[outcomes >= 0], scores[outcomes == FALSE], objects)
+def _scan(
+    detector: Detector, pictures: list[Picture], pairing: Pairing, problems: list[Problem], jobs: int | None
+) -> list[Scene]:
+    def scan(picture: Picture, image: np.ndarray) -> Scene:
+        labels = [label for label in picture.labels if label.name is None or label.name in pairing.measured]
+        truth = np.array([label.box for label in labels], float).reshape(-1, 4)
+        ignore = np.array([label.ignore for label in labels], bool) | (truth[:, 2:] == 0).any(axis=1)
+        found = detector.find(image, threshold=0)
+        return Scene(
+            truth,
+            ignore,
+            found.boxes.astype(float),
+            found.scores.astype(float),
+            truth_classes=np.array([label.name for label in labels], object),
+            found_classes=np.array([pairing.counts_as[name] for name in found.labels], object),
+        )
 
-
-def _scan(detector: Detector, pictures: list[Picture], problems: list[Problem], jobs: int | None) -> list[Scene]:
-    keen = Detector(detector.model, min_size=detector.min_size, max_size=detector.max_size, threshold=0)
-
-    def scan(picture: Picture, grey: np.ndarray) -> Scene:
-        truth = np.array([label.box for label in picture.labels], float).reshape(-1, 4)
-        ignore = np.array([label.ignore for label in picture.labels], bool)
-        return Scene.of(truth, ignore | (truth[:, 2:] == 0).any(axis=1), keen.detect(grey))
-
-    scenes, unread = map_pictures(scan, pictures, jobs, "Scanning")
+    scenes, unread = map_pictures(scan, pictures, jobs, "Scanning", colour=detector.needs_colour)
     problems += unread
     return scenes
 
@@ -134,14 +103,14 @@ def _on_crops(
     sizes = np.array([picture.size for picture in pictures if picture.is_crop])
     (width, height), largest = np.median(sizes, axis=0).astype(int), sizes.max(axis=0)
 
-    def grade(picture: Picture, grey: np.ndarray) -> tuple[bool, np.ndarray]:
-        windows = [grey]
-        if not picture.is_crop and (grey.shape[::-1] > _TILE_BEYOND * largest).any():
-            rows, columns = range(0, grey.shape[0] - height + 1, height), range(0, grey.shape[1] - width + 1, width)
-            windows = [grey[y : y + height, x : x + width] for y in rows for x in columns] or windows
+    def grade(picture: Picture, image: np.ndarray) -> tuple[bool, np.ndarray]:
+        windows = [image]
+        if not picture.is_crop and (image.shape[1::-1] > _TILE_BEYOND * largest).any():
+            rows, columns = range(0, image.shape[0] - height + 1, height), range(0, image.shape[1] - width + 1, width)
+            windows = [image[y : y + height, x : x + width] for y in rows for x in columns] or windows
         return picture.is_crop, detector.grade(windows)
 
-    graded, unread = map_pictures(grade, pictures, jobs, "Classifying")
+    graded, unread = map_pictures(grade, pictures, jobs, "Classifying", colour=detector.needs_colour)
     problems += unread
     objects, others = (
         np.concatenate([np.empty(0), *(grades for is_crop, grades in graded if is_crop == wanted)])
