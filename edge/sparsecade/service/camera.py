@@ -48,7 +48,7 @@ class Camera:
         self.view: View | None = None
         self._hub, self._watchdog, self._on_end = hub, watchdog, on_end
         self._detector = Detector.load(
-            settings.model,
+            settings.models[0],
             min_size=settings.min_size,
             max_size=settings.max_size,
             threshold=settings.threshold,

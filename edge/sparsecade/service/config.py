@@ -17,6 +17,8 @@ from sparsecade.video.tracks import LIFETIME
 VERSION = 1
 MAX_CAMERAS = 32
 MAX_ZONES = 32
+MAX_LINES = 32
+MAX_MODELS = 8
 UNNAMED = "camera"  # the name of a camera that only the command line gives
 OUTPUTS = ("mqtt", "webhook", "snapshots", "preview")
 
@@ -48,6 +50,15 @@ Polygon = Annotated[
         extra={"expected": "3 to 256 corners [x, y], in fractions of the frame from 0 to 1"},
     ),
 ]
+Ends = Annotated[
+    tuple[tuple[Fraction, Fraction], tuple[Fraction, Fraction]],
+    Meta(extra={"expected": "two points [[x, y], [x, y]], in fractions of the frame from 0 to 1"}),
+]
+Models = Annotated[
+    Text | Annotated[tuple[Text, ...], Meta(min_length=1, max_length=MAX_MODELS)],
+    Meta(extra={"expected": f'a name or file in quotes, or a list of 1 to {MAX_MODELS}, such as ["person", "face"]'}),
+]
+Megabytes = Annotated[float, Meta(gt=0, le=1e7)]
 
 
 class Device(Table, frozen=True, kw_only=True):
@@ -64,9 +75,17 @@ class Zone(Table, frozen=True, kw_only=True):
     ignore: bool = False
 
 
+class Line(Table, frozen=True, kw_only=True):
+    points: Ends
+
+    def __post_init__(self) -> None:
+        if self.points[0] == self.points[1]:
+            raise ValueError("the two `points` are the same")
+
+
 class Camera(Table, frozen=True, kw_only=True):
     source: Text
-    model: Text = "face"
+    model: Models = "face"
     min_size: Pixels | None = None
     max_size: Pixels | None = None
     threshold: Fraction | None = None
@@ -79,11 +98,22 @@ class Camera(Table, frozen=True, kw_only=True):
     exposure: Literal["normal", "sport", "long"] | None = None
     ev: Annotated[float, Meta(ge=-10, le=10)] | None = None
     timeout: Annotated[float, Meta(ge=1, le=600)] = 5.0
+    ca_file: Text | None = None
+    fingerprint: Text | None = None
+    hardware: bool = True
     lifetime: Seconds = LIFETIME
     zones: dict[str, Zone] = msgspec.field(default_factory=dict)
+    lines: dict[str, Line] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _check_names("zones", self.zones, MAX_ZONES)
+        _check_names("lines", self.lines, MAX_LINES)
+        if len(set(self.models)) < len(self.models):
+            raise ValueError("`model` names one model twice")
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return (self.model,) if isinstance(self.model, str) else self.model
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -138,7 +168,12 @@ class Webhook(Table, frozen=True, kw_only=True):
 
 class Snapshots(Table, frozen=True, kw_only=True):
     folder: Text
-    megabytes: Annotated[float, Meta(gt=0, le=1e7)] = 200.0
+    megabytes: Megabytes = 200.0
+
+
+class UncertainFrames(Table, frozen=True, kw_only=True):
+    folder: Text
+    megabytes: Megabytes = 50.0
 
 
 class Preview(Table, frozen=True, kw_only=True):
@@ -164,6 +199,7 @@ class Config(Table, frozen=True, kw_only=True):
     mqtt: Mqtt | None = None
     webhook: Webhook | None = None
     snapshots: Snapshots | None = None
+    uncertain_frames: UncertainFrames | None = None
     preview: Preview | None = None
     recognition: Recognition | None = None
 

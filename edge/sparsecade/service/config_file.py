@@ -14,11 +14,12 @@ from sparsecade.io.files import read_limited
 from sparsecade.model.loading import shipped_names
 from sparsecade.service.config import UNNAMED, VERSION, Camera, Config, Preview
 from sparsecade.service.secrets import fill_secrets, secret_path
-from sparsecade.service.tables import Keys, TableReader
+from sparsecade.service.tables import Keys, dotted, read_tables
 from sparsecade.video.sources import is_live
 
 MAX_KILOBYTES = 256
 MAX_DOTS = 1000  # in a line: tomllib's work grows with the square of a dotted key's length
+MAX_DEPTH = 5  # of keys, as in cameras.NAME.zones.NAME.polygon
 _PATH_KEYS = ("model", "folder", "people", "ca_file", "cert_file", "key_file")
 
 
@@ -29,7 +30,7 @@ def read_config(path: Path) -> Config:
         document = _parse(data)
         if isinstance(version := document.get("version"), int) and version > VERSION:
             raise InputError(f"version: is {version}, and this release reads {VERSION}: upgrade sparsecade")
-        return TableReader(Config, lambda value, keys: _prepare(value, keys, folder)).read(document)
+        return read_tables(_resolve(document, (), folder), Config)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -73,7 +74,19 @@ def _invisible_cause(data: bytes, message: str) -> str:
     return "" if character.isascii() else f". There stands a {unicodedata.name(character, 'special character').lower()}"
 
 
-def _prepare(value: object, keys: Keys, folder: Path) -> object:
+def _resolve(value: Any, keys: Keys, folder: Path) -> Any:
+    """A table, a list of models or a single value, with secrets filled in and paths made absolute."""
+    if isinstance(value, dict) and len(keys) < MAX_DEPTH:
+        return {key: _resolve(entry, (*keys, key), folder) for key, entry in value.items()}
+    try:
+        if isinstance(value, list):
+            return [_resolve_value(entry, keys, folder) for entry in value]
+        return _resolve_value(value, keys, folder)
+    except InputError as error:
+        raise InputError(f"{dotted(keys)}: {error}") from error
+
+
+def _resolve_value(value: object, keys: Keys, folder: Path) -> object:
     key = "" if keys[:2] == ("webhook", "headers") else keys[-1]
     if key in ("source", "protocol") and type(value) is int:
         return str(value)

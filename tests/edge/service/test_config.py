@@ -10,7 +10,7 @@ from sparsecade import InputError
 from sparsecade.service import names
 from sparsecade.service.config import Config
 from sparsecade.service.config_file import assemble, read_config
-from sparsecade.service.tables import _tables
+from sparsecade.service.tables import all_tables
 
 PROJECT = Path(__file__).parents[3]
 STORED = PROJECT / "tests/fixtures/v1/config.toml"
@@ -66,7 +66,7 @@ def test_the_configs_in_the_docs_are_sound(read, secrets, page):
 
 def test_the_manual_names_every_key():
     manual = (PROJECT / "docs/service.md").read_text()
-    for keys, table in _tables(Config, ()):
+    for keys, table in all_tables(Config):
         for key in table.__struct_fields__ if keys else ():
             assert f"`{key}`" in manual or f"[cameras.NAME.{key}." in manual
 
@@ -83,6 +83,11 @@ def test_the_manual_names_every_key():
         (DOOR + "fps = nan", "cameras.door.fps: "),
         (DOOR + "rotation = 45", "cameras.door.rotation: must be one of 0, "),
         (DOOR + ZONE + "polygon = [[0, 0], [640, 0], [640, 480]]", "polygon: must be 3 to 256 corners"),
+        (DOOR + "model = []", "cameras.door.model: must be a name or file in quotes, or a list"),
+        (DOOR + 'model = ["face", "face"]', "cameras.door: `model` names one model twice"),
+        (DOOR + "lines.gate.points = [[0, 0], [640, 0]]", "cameras.door.lines.gate.points: must be two points"),
+        (DOOR + "lines.gate.points = [[0, 1], [0, 1]]", "cameras.door.lines.gate: the two `points` are the same"),
+        (DOOR + "lines.gate.point = [[0, 0], [0, 1]]", "Did you mean `points`?"),
         ('[cameras."front door"]\nfps = 3', 'cameras."front door".source: this key is required'),
         ('[[cameras]]\nsource = "pi"', "cameras: must be a table, headed [cameras.NAME]"),
         ('[cameras]\nsource = "pi"', "cameras.source: must stand in a table headed [cameras.NAME]"),
@@ -126,6 +131,12 @@ def test_paths_start_at_the_config(read, tmp_path):
     found = (config.cameras["a"].source, config.cameras["a"].model, config.snapshots.folder)
     assert found == tuple(str(tmp_path / name) for name in ("clip.mp4", "m.json", "shots"))
     assert (config.cameras["door"].source, config.cameras["door"].model) == ("pi", "face")
+
+
+def test_several_models_and_a_counting_line(read, tmp_path):
+    door = read(DOOR + 'model = ["face", "m.json"]\nlines.gate.points = [[0.5, 0], [0.5, 1]]').cameras["door"]
+    assert door.models == ("face", str(tmp_path / "m.json")) and door.lines["gate"].points == ((0.5, 0), (0.5, 1))
+    assert read(DOOR).cameras["door"].models == ("face",)
 
 
 def test_secrets_come_from_files_or_from_systemd(read, secrets, tmp_path, monkeypatch):
