@@ -67,6 +67,18 @@ def test_a_private_file_is_its_owners_alone_and_another_follows_the_umask(tmp_pa
     assert modes["public"] == modes["ordinary"]
 
 
+@posix
+@pytest.mark.parametrize(
+    ("before", "private", "after"),
+    [(0o600, False, 0o600), (0o664, False, 0o664), (0o444, False, 0o444), (0o640, True, 0o640), (0o644, True, 0o600)],
+)
+def test_a_replaced_file_keeps_its_mode_unless_that_shows_private_data_to_all(tmp_path, before, private, after):
+    (path := tmp_path / "file").touch()
+    path.chmod(before)
+    write_atomically(path, b"later", private=private)
+    assert stat.S_IMODE(path.stat().st_mode) == after
+
+
 @pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a file away")
 def test_a_replaced_file_keeps_its_owner(tmp_path):
     (path := tmp_path / "people.bin").touch()

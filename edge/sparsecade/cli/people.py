@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from sparsecade.recognition import read_people, write_people
+from sparsecade.recognition import read_people, update_people
 from sparsecade.wording import counted
 
 
@@ -23,8 +23,7 @@ def command(path: Path, leaving: tuple[str, ...], as_json: bool) -> None:
     """
     people = read_people(path)
     if leaving:
-        people = people.without(leaving)
-        write_people(path, people)
+        people = update_people(path, lambda: read_people(path).without(leaving))
         click.echo(f"Removed {', '.join(leaving)}.", err=True)
     for person in people.people:
         faces = len(people.descriptors(person))

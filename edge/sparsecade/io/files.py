@@ -4,9 +4,14 @@ import contextlib
 import errno
 import os
 import secrets
+import stat
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from sparsecade.errors import InputError
+
+_DRAFT_DIGITS = 16
 
 
 def read_limited(path: Path, megabytes: int) -> bytes:
@@ -39,15 +44,18 @@ def make_folder(folder: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
-    """Replace `path` with `data` in one step. A private file is readable by its owner alone."""
+    """Replace `path` with `data` in one step, keeping its owner and mode.
+
+    A private file is readable by its owner alone, unless it replaces one that only its group could read too.
+    """
     make_folder(path.parent)
-    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    draft = path.with_name(f".{secrets.token_hex(_DRAFT_DIGITS // 2)}.part")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)) as file:
-            if os.name == "posix":
-                with contextlib.suppress(FileNotFoundError, PermissionError):  # root keeps a file with its owner
-                    earlier = path.stat()
-                    os.fchown(file.fileno(), earlier.st_uid, earlier.st_gid)
+        earlier = path.stat() if path.exists() else None
+        mode = 0o600 if private or earlier else 0o666
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if earlier and sys.platform != "win32":
+                _inherit_access(file.fileno(), earlier, private)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -56,3 +64,42 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def drafts_in(folder: Path) -> list[Path]:
+    """The hidden files of `write_atomically`: those being written now, and those that a killed process left."""
+    return list(folder.glob(f".{'[0-9a-f]' * _DRAFT_DIGITS}.part"))
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for other holders of the folder's lock, and hold it. It needs no file, and ends with its process.
+
+    Renames that were made meanwhile are on the disk when it is released. Windows cannot lock a folder.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+        with contextlib.suppress(OSError):  # some network file systems cannot
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _inherit_access(descriptor: int, earlier: os.stat_result, private: bool) -> None:
+    """Only root can give a file away, only a member can give it to a group, and FAT has no modes."""
+    for owner, group in ((-1, earlier.st_gid), (earlier.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    mode = stat.S_IMODE(earlier.st_mode) & 0o777
+    if os.fstat(descriptor).st_gid != earlier.st_gid:
+        mode = (mode & ~stat.S_IRWXG) | (mode & stat.S_IRWXO) << 3  # the new group gets only what everyone had
+    if not (private and mode & stat.S_IRWXO):
+        with contextlib.suppress(OSError):
+            os.fchmod(descriptor, mode)

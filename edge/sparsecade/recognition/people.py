@@ -1,7 +1,9 @@
 """The people file: each person's descriptors, and the describer that made them. It holds no pictures."""
 
+import contextlib
+import functools
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,7 +12,7 @@ import numpy as np
 from msgspec import Meta
 
 from sparsecade.errors import InputError
-from sparsecade.io.files import read_limited, write_atomically
+from sparsecade.io.files import drafts_in, locked, make_folder, read_limited, write_atomically
 from sparsecade.model.schema import Record
 from sparsecade.recognition.describer import Describer, default_describer
 from sparsecade.recognition.products import quantise, unit
@@ -20,6 +22,7 @@ MAX_PEOPLE = 10_000
 MAX_FACES = 100  # of one person
 LONGEST_NAME = 255
 MAX_MEGABYTES = 400
+_FORMAT = b"sparsecade-people"  # stands in the first bytes of every people file
 
 
 def name_key(name: str) -> str:
@@ -35,12 +38,17 @@ def clean_name(name: str) -> str:
     return name
 
 
+def as_stored(descriptors: np.ndarray) -> list[bytes]:
+    """Each row in the file's form. The same picture gives the same bytes."""
+    return list(map(bytes, quantise(descriptors)[0]))
+
+
 class Person(Record, frozen=True, kw_only=True):
     name: str
     descriptors: bytes  # int8, (faces, dimensions); only a row's direction counts
 
 
-class People(Record, frozen=True, kw_only=True):
+class People(Record, frozen=True, kw_only=True, dict=True):
     """The content of a people file. Changes return a new one."""
 
     format: Literal["sparsecade-people"]
@@ -70,12 +78,17 @@ class People(Record, frozen=True, kw_only=True):
         """A person's descriptors: (faces, dimensions), each of length 1."""
         return unit(self._rows(person.descriptors))
 
+    def faces_of(self, name: str) -> list[bytes]:
+        """The stored descriptors under a name: none if it is not enrolled."""
+        person = self._by_key.get(name_key(name))
+        return list(map(bytes, self._rows(person.descriptors))) if person else []
+
     def adding(self, descriptors: Mapping[str, np.ndarray]) -> "People":
         """With these faces too. A known name gains the faces that it lacks; past MAX_FACES, some are dropped."""
-        people = {name_key(person.name): person for person in self.people}
+        people = dict(self._by_key)
         for name, added in descriptors.items():
             person = people.get(name_key(name)) or Person(name=clean_name(name), descriptors=b"")
-            rows = list(dict.fromkeys(map(bytes, [*self._rows(person.descriptors), *quantise(added)[0]])))
+            rows = list(dict.fromkeys([*map(bytes, self._rows(person.descriptors)), *as_stored(added)]))
             kept = np.linspace(0, len(rows) - 1, min(len(rows), MAX_FACES)).round().astype(int)
             people[name_key(name)] = Person(name=person.name, descriptors=b"".join(rows[index] for index in kept))
         return self._with(list(people.values()))
@@ -86,6 +99,10 @@ class People(Record, frozen=True, kw_only=True):
         if unknown := sorted(leaving.keys() - map(name_key, self.names)):
             raise InputError(f"nobody named {leaving[unknown[0]]!r} is enrolled")
         return self._with([person for person in self.people if name_key(person.name) not in leaving])
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, Person]:
+        return {name_key(person.name): person for person in self.people}
 
     def _rows(self, descriptors: bytes) -> np.ndarray:
         return np.frombuffer(descriptors, np.int8).reshape(-1, self.describer.dimensions)
@@ -116,7 +133,27 @@ def read_people(path: str | Path) -> People:
 
 def write_people(path: str | Path, people: People) -> None:
     """Replace the file in one step, readable by its owner alone. A link is followed, so that no old copy stays."""
-    data = msgspec.msgpack.encode(people)
-    if len(data) > MAX_MEGABYTES * 1_000_000:
-        raise InputError(f"{path}: would be larger than the limit of {MAX_MEGABYTES} MB")
-    write_atomically(Path(path).resolve(), data, private=True)
+    update_people(path, lambda: people)
+
+
+def update_people(path: str | Path, content: Callable[[], People]) -> People:
+    """Write what `content` returns. It may read the file: other writers wait meanwhile, so no change is lost."""
+    target = Path(path).resolve()
+    make_folder(target.parent)
+    with locked(target.parent):
+        _delete_leftovers(target.parent)
+        data = msgspec.msgpack.encode(people := content())
+        if len(data) > MAX_MEGABYTES * 1_000_000:
+            raise InputError(f"{path}: would be larger than the limit of {MAX_MEGABYTES} MB")
+        write_atomically(target, data, private=True)
+    return people
+
+
+def _delete_leftovers(folder: Path) -> None:
+    """A killed write leaves its draft, with everyone's data. Under the lock, no people file is being written."""
+    for draft in drafts_in(folder):
+        with contextlib.suppress(FileNotFoundError, PermissionError):  # another kind of draft, or another user's
+            with draft.open("rb") as file:
+                holds_people = _FORMAT in file.read(32)
+            if holds_people:
+                draft.unlink()

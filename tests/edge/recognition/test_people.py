@@ -1,5 +1,8 @@
 import json
 import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -11,7 +14,7 @@ from hypothesis import strategies as st
 
 from sparsecade import InputError, Recogniser
 from sparsecade.cli import main
-from sparsecade.recognition import People, read_people, write_people
+from sparsecade.recognition import People, read_people, update_people, write_people
 from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
 from sparsecade.recognition.people import MAX_FACES
@@ -73,6 +76,22 @@ def test_removal_leaves_no_trace_even_through_a_link(people, path):
     result = CliRunner().invoke(main, ["people", str(link), "--remove", ODD.replace("ë", "e\u0308"), "--json"])
     assert json.loads(result.stdout) == {"name": "ann", "faces": 3}
     assert path.read_bytes() == msgspec.msgpack.encode(People.empty(people.describer).adding({"ann": rows(3)}))
+
+
+def test_removal_also_deletes_the_copy_that_a_killed_write_left(path):
+    dying = "import os, sys, sparsecade.recognition as r; os.fsync = lambda _: os._exit(9); p = sys.argv[1]\n"
+    subprocess.run([sys.executable, "-c", f"{dying}r.write_people(p, r.read_people(p))", path], check=False)
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [path.read_bytes()] * 2
+    (other := path.with_name(".0123456789abcdef.part")).write_bytes(b"a snapshot that is being written")
+    assert CliRunner().invoke(main, ["people", str(path), "--remove", "ann"]).exit_code == 0
+    assert set(path.parent.iterdir()) == {path, other}
+
+
+def test_changes_made_at_once_all_last(people, path):
+    names = [f"guest {number}" for number in range(40)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda name: update_people(path, lambda: read_people(path).adding({name: rows(1)})), names))
+    assert sorted(read_people(path).names) == sorted(people.names + names)
 
 
 def test_removing_an_unknown_name_changes_nothing(people, path):

@@ -1,5 +1,7 @@
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 from sparsecade import Recogniser, read_image
 from sparsecade.cli import main
 from sparsecade.recognition import read_people
-from sparsecade_trainer.recognition import enroll
+from sparsecade_trainer.recognition import enroll, enrolment
 from synthetic_people import BOX, face, write_folder
 
 STORED = Path(__file__).parents[2] / "fixtures/v1/people.bin"
@@ -120,6 +122,31 @@ def test_nobody_is_lost_unasked(family, out):
     assert "bob and 1 more would be lost" in result.stderr
     assert run("enroll", family, "--out", out, "--replace").exit_code == 0
     assert run("enroll", family, "--out", out).exit_code == 0
+
+
+def test_enrolling_again_keeps_earlier_faces_and_says_so(out, tmp_path):
+    def faces():
+        return len(read_people(out).faces_of("ann"))
+
+    summer, winter = (write_folder(tmp_path / str(n), {"ann": 0}, range(n, n + 2)) for n in (0, 2))
+    assert (enroll(summer, out).problems, enroll(summer, out).problems, faces()) == ([], [], 2)
+    result = run("enroll", winter, "--out", out)
+    assert (result.exit_code, faces()) == (0, 4)
+    assert result.stderr == "ann: also keeps 2 earlier faces. To start anew, use --replace\n"
+    assert (enroll(winter, out, replace=True).problems, faces()) == ([], 2)
+
+
+def test_enrolments_at_once_lose_nobody(out, tmp_path, monkeypatch):
+    def together(*arguments):
+        barrier.wait(120)
+        return update(*arguments)
+
+    names, update, barrier = ["ann", "bob", "cy", "dee"], enrolment.update_people, threading.Barrier(4)
+    monkeypatch.setattr(enrolment, "update_people", together)
+    folders = [write_folder(tmp_path / name, {name: person}, [0]) for person, name in enumerate(names)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda folder: enroll(folder, out, add=True), folders))
+    assert sorted(read_people(out).names) == names
 
 
 def test_another_kind_of_file_is_not_overwritten(family):

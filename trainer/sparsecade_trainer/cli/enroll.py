@@ -12,8 +12,8 @@ from sparsecade_trainer.recognition.enrolment import enroll
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--out", metavar="PEOPLE", required=True, type=click.Path(path_type=Path), help="The people file.")
 @click.option("--crops", is_flag=True, help="Each picture is one face, already cut out.")
-@click.option("--add", is_flag=True, help="Keep everyone who is in the file, and add these faces.")
-@click.option("--replace", is_flag=True, help="Overwrite the file, even if it holds other people.")
+@click.option("--add", is_flag=True, help="Add to a file that holds people who are not in FOLDER.")
+@click.option("--replace", is_flag=True, help="Start anew: drop every person and face in the file.")
 def command(folder: Path, out: Path, crops: bool, add: bool, replace: bool) -> None:
     """Learn faces from FOLDER, which has one subfolder of photos or clips for each person.
 

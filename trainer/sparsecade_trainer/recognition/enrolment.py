@@ -9,8 +9,9 @@ from tqdm import tqdm
 
 from sparsecade.errors import InputError, SparsecadeError
 from sparsecade.io.folders import is_image, is_video, walk
-from sparsecade.recognition.people import People, clean_name, name_key, read_people, write_people
+from sparsecade.recognition.people import MAX_FACES, People, as_stored, clean_name, name_key, read_people, update_people
 from sparsecade.recognition.products import unit
+from sparsecade.wording import counted
 from sparsecade_trainer.datasets import Problem
 from sparsecade_trainer.recognition.pictures import harvest
 
@@ -29,8 +30,8 @@ def enroll(
 ) -> Enrolment:
     """Enrol each subfolder's person from their photos and clips, and write the people file `out`.
 
-    With `crops`, each picture is one face. `add` keeps everyone who is in `out` already. Without `add` or `replace`,
-    a file is overwritten only if all its people are enrolled anew.
+    With `crops`, each picture is one face. Only `replace` drops what `out` holds already. Without it or `add`,
+    everyone in `out` must be in the folder too.
     """
     folder, out = Path(folder), Path(out)
     problems: list[Problem] = []
@@ -49,11 +50,15 @@ def enroll(
                 problems.append(Problem(f"{name}: not enrolled, since no picture gave a face"))
     if not found:
         raise InputError(f"{folder}: nobody was enrolled. The first problem: {problems[0]}")
-    latest = _starting_point(out, list(found), add, replace)  # a removal made meanwhile must stay made
-    if latest.describer != people.describer:
-        raise InputError(f"{out}: replaced by another program meanwhile. Enrol again")
-    people = latest.adding(found)
-    write_people(out, people)
+
+    def with_new_faces() -> People:
+        latest = _starting_point(out, list(found), add, replace)  # what was added or removed meanwhile must stay so
+        if latest.describer != people.describer:
+            raise InputError(f"{out}: replaced by another program meanwhile. Enrol again")
+        problems.extend(_notes_on_earlier_faces(latest, found, add))
+        return latest.adding(found)
+
+    people = update_people(out, with_new_faces)
     for first, second in look_alikes(people, list(found)):
         problems.append(Problem(f"{first} and {second} look alike: check their pictures, and add more", failed=False))
     return Enrolment(people, {name: len(rows) for name, rows in found.items()}, problems)
@@ -109,7 +114,20 @@ def _starting_point(out: Path, names: list[str], add: bool, replace: bool) -> Pe
     if lost := [name for name in earlier.names if name_key(name) not in staying]:
         others = f" and {len(lost) - 1} more" if lost[1:] else ""
         raise InputError(f"{out}: {lost[0]}{others} would be lost. Use --add to keep them, or --replace to start anew")
-    return People.empty()
+    return earlier
+
+
+def _notes_on_earlier_faces(earlier: People, found: dict[str, np.ndarray], add: bool) -> list[Problem]:
+    """Say whose faces pass the limit and, unless `add` asked for that, who keeps faces that the folder lacks."""
+    notes = []
+    for name, descriptors in found.items():
+        new = set(as_stored(descriptors))
+        kept = set(earlier.faces_of(name)) - new
+        if len(kept) + len(new) > MAX_FACES:
+            notes.append(f"{name}: has more than the limit of {MAX_FACES} faces, so an even choice of them is kept")
+        elif kept and not add:
+            notes.append(f"{name}: also keeps {counted(len(kept), 'earlier face')}. To start anew, use --replace")
+    return [Problem(note, failed=False) for note in notes]
 
 
 def _faces_in(path: Path, crops: bool, problems: list[Problem]) -> list[np.ndarray]:
