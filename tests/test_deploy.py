@@ -1,4 +1,5 @@
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ UNIT = PROJECT / "deploy/sparsecade.service"
 BORROWING_PYTHON = f"""#!/bin/sh
 case "$1 $2" in
     "-m venv") mkdir "$3/bin" && cp "$0" "$3/bin/python" ;;
-    "-m pip") [ -z "$PIP_FAILS" ] && cp "$STAND_INS/sparsecade" "$(dirname "$0")" ;;
+    "-m pip") echo "$TMPDIR" >"$STAND_INS/pip-tmp"; [ -z "$PIP_FAILS" ] && cp "$STAND_INS/sparsecade" "${{0%/*}}" ;;
     *) exec "{sys.executable}" "$@" ;;
 esac
 """
@@ -57,7 +58,7 @@ def mode(path):
     return path.stat().st_mode & 0o777
 
 
-def test_install_upgrade_and_uninstall(install, root):
+def test_install_upgrade_and_uninstall(install, root, tmp_path):
     assert install().returncode == 0
     config, first = root / "etc/sparsecade/config.toml", (root / "opt/sparsecade/current").resolve()
     assert (root / "etc/systemd/system/sparsecade.service").read_text() == UNIT.read_text()
@@ -68,6 +69,9 @@ def test_install_upgrade_and_uninstall(install, root):
         0o700,
     )
     assert (root / "var/cache/sparsecade/kernel.nbc").exists()
+    assert (tmp_path / "pip-tmp").read_text() == f"{first}/tmp\n" and not (first / "tmp").exists()
+    for command in re.findall(r"^Exec\w+=/(\S+)", UNIT.read_text(), re.MULTILINE):
+        assert os.access(root / command, os.X_OK)
 
     config.write_text(mine := '[cameras.mine]\nsource = "pi"\n')
     assert install().returncode == 0
@@ -103,8 +107,25 @@ def test_a_32_bit_system_is_refused_first(install, root, tmp_path, machine, bits
     assert result.returncode == 1 and "64-bit" in result.stderr and not root.exists()
 
 
-def test_a_wrong_call(install):
-    assert install("--unistall").returncode == install("--people").returncode == 2
+@pytest.mark.parametrize(
+    "line", ["--unistall", "--people", "--machine x86_64", "--bundle b --machine armv7l", "--bundle b --for-python 3"]
+)
+def test_a_wrong_call(install, line):
+    assert install(*line.split()).returncode == 2
+
+
+def test_a_bundle_replaces_no_file(install, tmp_path):
+    (tmp_path / "mine.tar").write_text("mine")
+    assert "exists" in install("--bundle", tmp_path / "mine.tar").stderr
+    assert (tmp_path / "mine.tar").read_text() == "mine"
+
+
+def test_a_bundle_for_another_device_is_refused(root, tmp_path):
+    installer = shutil.copytree(PROJECT / "deploy", tmp_path / "bundle/deploy") / "install.sh"
+    (tmp_path / "bundle/wheels").mkdir()
+    (tmp_path / "bundle/wheels/made-for").write_text("riscv64 3.11 3.12 3.13\n")
+    result = subprocess.run([installer, "--root", root, "--python", sys.executable], capture_output=True, text=True)
+    assert result.returncode == 1 and f"--machine {platform.machine()}" in result.stderr and not root.exists()
 
 
 def test_the_people_file_is_for_the_service_alone(install, root):
@@ -119,9 +140,13 @@ def test_the_people_file_is_for_the_service_alone(install, root):
 
 
 @pytest.mark.skipif(not os.environ.get("CI"), reason="downloads the libraries; runs when CI is set")
-def test_a_real_install_starts_without_compiling(root):
-    command = [PROJECT / "deploy/install.sh", "--root", root, "--python", sys.executable]
-    subprocess.run(command, check=True)
+def test_a_bundle_installs_with_no_package_index_and_starts_without_compiling(root, tmp_path):
+    archive, python = tmp_path / "bundle.tar", ["--python", sys.executable]
+    device = ["--machine", platform.machine(), "--for-python", "{}.{}".format(*sys.version_info)]
+    subprocess.run([PROJECT / "deploy/install.sh", "--bundle", archive, *device, *python], check=True)
+    subprocess.run(["tar", "-xf", archive, "-C", tmp_path], check=True)
+    command = [tmp_path / "sparsecade-bundle/deploy/install.sh", "--root", root, *python]
+    subprocess.run(command, check=True, env={"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull})
     check = [
         root / "usr/local/bin/sparsecade",
         "run",
@@ -133,12 +158,12 @@ def test_a_real_install_starts_without_compiling(root):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(root / "var/cache/sparsecade")}
     result = subprocess.run(check, capture_output=True, text=True, env=environment)
     assert result.stderr.startswith("The config is sound")
-    shutil.rmtree(root)
+    shutil.rmtree(tmp_path)
 
 
 def test_the_unit_is_valid_and_hardened(tmp_path):
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/sparsecade/current/bin/sparsecade", sys.executable))
+    unit.write_text(re.sub(r"/opt/sparsecade/\S+", sys.executable, UNIT.read_text()))
     analyze = program("systemd-analyze")
     verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
     assert (verified.returncode, verified.stdout + verified.stderr) == (0, "")
