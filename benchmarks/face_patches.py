@@ -34,7 +34,7 @@ def background_patches(data: Path, count: int, rng: np.random.Generator) -> np.n
     pictures = read_backgrounds([data / "backgrounds"]).pictures
     patches = []
     for index in rng.permutation(len(pictures))[: -(-count // PATCHES_OF_A_PHOTO)]:
-        grey = read_image(pictures[index].path)
+        grey = read_image(pictures[index].path, colour=False)
         for side in np.rint(WINDOW[0] * (min(grey.shape) / WINDOW[0]) ** rng.random(PATCHES_OF_A_PHOTO)).astype(int):
             y, x = rng.integers(np.array(grey.shape) - side + 1)
             patches.append(_shrunk(grey[y : y + side, x : x + side]))

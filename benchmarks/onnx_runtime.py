@@ -50,7 +50,7 @@ def agreement(model: str, path: Path, photos: Sequence[Path]) -> list[str]:
     export(model, path, threshold=0)
     run, detector = runner(path), Detector.load(model, threshold=0)
     total, matched, worst = 0, 0, 0.0
-    for image in map(read_image, photos):
+    for image in (read_image(path, colour=False) for path in photos):
         (boxes, scores), expected = run(image), detector.detect(image)
         total += max(len(boxes), len(expected))
         if len(boxes) and expected:

@@ -133,7 +133,7 @@ def eye_table(data: Path) -> None:
     }
     errors: dict[str, list[float]] = {name: [] for name in ways}
     for picture in read_dataset([data / "faces/mit-cmu-test"]).pictures:
-        image = read_image(picture.path)
+        image = read_image(picture.path, colour=False)
         boxes = [found.box for found in detector.detect(image) if found.box[2] >= SMALLEST_FACE]
         for label in picture.labels:
             if has_landmarks(label, 0) and (box := matching(label.box, boxes)):
@@ -150,7 +150,10 @@ def eye_table(data: Path) -> None:
 
 def read_orl(data: Path) -> tuple[Split, Split]:
     """As they are, and aligned."""
-    crops = [[read_image(path) for path in sorted(s.iterdir())] for s in sorted((data / "people/orl").iterdir())]
+    crops = [
+        [read_image(path, colour=False) for path in sorted(s.iterdir())]
+        for s in sorted((data / "people/orl").iterdir())
+    ]
     aligned = [[locate_in_crop(EyeFinder.load(), crop).aligned() for crop in person] for person in crops]
     return tuple(Split.of([each[:5] for each in faces], [each[5:] for each in faces]) for faces in (crops, aligned))
 

@@ -5,6 +5,7 @@ python benchmarks/scaling.py DATA_FOLDER [--model NAME|FILE]
 Images of other sizes are cut from a wall of corridor frames, so that they hold the same detail for each pixel.
 """
 
+import functools
 import itertools
 import os
 import statistics
@@ -106,8 +107,8 @@ def hard_pictures(model: Model, data: Path, ordinary: list[np.ndarray]) -> None:
     def frame(image: np.ndarray, interpolation: int = cv2.INTER_AREA) -> np.ndarray:
         return cv2.cvtColor(cv2.resize(image, VGA, interpolation=interpolation), cv2.COLOR_GRAY2BGR)
 
-    photos = [frame(read_image(path)) for path in find_images(data / "backgrounds")[::20]]
-    faces = [read_image(path) for path in find_images(data / "faces/fairface-test")[:48]]
+    photos = [frame(read_image(path, colour=False)) for path in find_images(data / "backgrounds")[::20]]
+    faces = [read_image(path, colour=False) for path in find_images(data / "faces/fairface-test")[:48]]
     pictures = {
         "the corridor": ordinary,
         "white noise": [frame(rng.integers(256, size=VGA[::-1], dtype=np.uint8))],
@@ -148,7 +149,8 @@ def command_line(model: str, data: Path) -> None:
         ),
     )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        decoding = milliseconds(lambda: [image.size for image in pool.map(read_image, photos)], clock=time.perf_counter)
+        read_grey = functools.partial(read_image, colour=False)
+        decoding = milliseconds(lambda: [image.size for image in pool.map(read_grey, photos)], clock=time.perf_counter)
     print(f"Decoding the {len(photos)} photos to grey, and nothing else, takes {decoding / 1000:.2f} s on every core.")
     print(f"The model's file has {len(load_model(model).encode()) / 1000:.0f} kB.")
 

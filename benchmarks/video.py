@@ -47,7 +47,7 @@ def still(image: np.ndarray, gains: Iterable[float]) -> Clip:
 def panned(paths: list[Path]) -> Clip:
     """Two seconds of each photo at 15 frames a second, sliding by a pixel a frame."""
     clock = itertools.count()
-    for image in map(read_image, paths):
+    for image in (read_image(path, colour=False) for path in paths):
         for shift in range(30):
             yield np.roll(image, shift, axis=1), next(clock) / 15
 
@@ -140,7 +140,7 @@ def command_rows(data: Path, model: str) -> Iterator[list[str]]:
         ]
     began = time.perf_counter()
     for path in photos:
-        detector.detect(read_image(path))
+        detector.detect(read_image(path, colour=False))
     python = len(photos) / (time.perf_counter() - began)
     command = 3 * len(photos) / (seconds(*3 * [data / "faces/fddb-test"]) - start)
     yield ["a folder of photos (FDDB)", f"{command:.0f} a second", f"{python:.0f}"]

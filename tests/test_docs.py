@@ -56,7 +56,7 @@ def stand_ins(tmp_path_factory, portrait):
         sets.save(folder / f"crops/{seed}.png", image[y : y + height, x : x + width])
         sets.save(folder / f"backgrounds/{seed}.png", sets.clutter(seed))
     sets.write(folder / "bg.txt", "".join(f"backgrounds/{seed}.png\n" for seed in range(40)))
-    sets.save(folder / "photos/portrait.jpg", read_image(portrait))
+    sets.save(folder / "photos/portrait.jpg", read_image(portrait, colour=False))
     people = {"Alice": 0, "Bob": 1}
     synthetic_people.write_folder(folder / "people", people)
     write_people(folder / "people.bin", synthetic_people.enrolled(people))
@@ -74,9 +74,9 @@ def provide(code, portrait):
         if path.suffix == ".json":
             path.write_bytes(load_model("face").encode())
         elif path.suffix == ".mp4":
-            sets.write_video(path, [cv2.pyrDown(read_image(portrait))] * 12)
+            sets.write_video(path, [cv2.pyrDown(read_image(portrait, colour=False))] * 12)
         else:
-            sets.save(path, read_image(portrait))
+            sets.save(path, read_image(portrait, colour=False))
 
 
 @each_page

@@ -96,7 +96,9 @@ def test_face_is_small_standard_and_described():
 def test_options_are_built_in_and_recorded(portrait):
     def found(*options):
         assert run("export", "face", "--out", "face.onnx", *options).exit_code == 0
-        return len(onnxruntime.InferenceSession("face.onnx").run(None, {"image": read_image(portrait)})[0])
+        return len(
+            onnxruntime.InferenceSession("face.onnx").run(None, {"image": read_image(portrait, colour=False)})[0]
+        )
 
     assert found("--min-size", 400) == found("--threshold", 1) == 0
     assert found("--min-size", 96, "--max-size", 384, "--threshold", 0.4) == 1

@@ -125,13 +125,18 @@ def test_shipped_models_on_odd_sizes(name, portrait):
     detector = Detector.load(name, threshold=0)
     session = session_of(detector)
     for size in [(511, 599), (257, 301), (99, 113)]:
-        assert agreed(session, detector, cv2.resize(read_image(portrait), size, interpolation=cv2.INTER_AREA)) > 0
+        assert (
+            agreed(
+                session, detector, cv2.resize(read_image(portrait, colour=False), size, interpolation=cv2.INTER_AREA)
+            )
+            > 0
+        )
 
 
 def test_twelve_megapixels_whose_sum_overflows_32_bits(face, portrait):
     image = np.full((3000, 4000), 250, np.uint8)
-    image[-600:, -512:] = read_image(portrait)
-    image[:1800, :1536] = cv2.resize(read_image(portrait), None, fx=3, fy=3)
+    image[-600:, -512:] = read_image(portrait, colour=False)
+    image[:1800, :1536] = cv2.resize(read_image(portrait, colour=False), None, fx=3, fy=3)
     assert image.sum() > 2**31
     assert agreed(*face, image) >= 2
 
@@ -149,4 +154,4 @@ def test_the_reference_evaluator(image, finds):
 
 def test_real_photographs(face, data):
     paths = find_images(data / "faces/mit-cmu-test/images")[::10]
-    assert sum(agreed(*face, read_image(path)) for path in paths) > 10
+    assert sum(agreed(*face, read_image(path, colour=False)) for path in paths) > 10

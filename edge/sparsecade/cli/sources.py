@@ -97,7 +97,7 @@ def _photos(pipeline: Pipeline, jobs: list[tuple[Input, Path | None]], printer: 
     def look(job: tuple[Input, Path | None]) -> list[Detection] | InputError:
         source, target = job
         try:
-            image = read_image(source.spec)
+            image = read_image(source.spec, colour=None if pipeline.needs_colour else False)
         except InputError as error:
             return error
         try:

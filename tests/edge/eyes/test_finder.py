@@ -41,7 +41,7 @@ def test_a_photograph_in_colour_and_in_grey(finder, portrait):
     box = (175, 115, 180, 180)
     found = finder.find(read_image(portrait, colour=True), box)
     assert error(found, [(223, 192), (305, 188)]) < 0.1
-    assert error(found, finder.find(read_image(portrait), box)) < 0.02
+    assert error(found, finder.find(read_image(portrait, colour=False), box)) < 0.02
 
 
 def test_the_aligned_face_is_the_same_whatever_the_tilt(finder):

@@ -152,7 +152,7 @@ def test_enrolments_at_once_lose_nobody(out, tmp_path, monkeypatch):
 def test_another_kind_of_file_is_not_overwritten(family):
     photo = family / "ann/0.png"
     assert run("enroll", family, "--out", photo).exit_code == 1
-    np.testing.assert_array_equal(read_image(photo), face(0, 0))
+    np.testing.assert_array_equal(read_image(photo, colour=False), face(0, 0))
 
 
 def test_a_folder_without_subfolders_is_explained(family, out):
@@ -168,6 +168,6 @@ def test_orl(data, out, tmp_path):
         shutil.copyfile(photo, tmp_path / photo.relative_to(orl))
     recogniser = Recogniser(enroll(tmp_path, out, crops=True).people)
     later = [photo for photo in orl.glob("*/*.png") if int(photo.stem) > 5]
-    matches = [(photo.parent.name, recogniser.identify(read_image(photo))) for photo in later]
+    matches = [(photo.parent.name, recogniser.identify(read_image(photo, colour=False))) for photo in later]
     assert np.mean([match.nearest == name for name, match in matches if name in recogniser.names]) >= 0.98
     assert np.mean([match.name is not None for name, match in matches if name not in recogniser.names]) <= 0.04

@@ -129,7 +129,7 @@ def _look_stored(open_cases: list[tuple[Picture, Picture]], sure: list[Picture],
 def _thumbnails(*readings: Picture) -> list[list[np.ndarray]]:
     """For each reading of one image, what its first boxes hold, as unit vectors."""
     try:
-        grey = read_image(readings[0].path)
+        grey = read_image(readings[0].path, colour=False)
     except InputError:  # reported when the picture is loaded
         return [[] for _ in readings]
     return [[_thumbnail(grey, label) for label in picture.labels[:_SAMPLE]] for picture in readings]

@@ -24,7 +24,7 @@ def read_chips(paths: Sequence[Path], smallest: int) -> tuple[np.ndarray, np.nda
     chips, points = [], []
     for picture in read_dataset(paths).pictures:
         if labels := [label for label in picture.labels if has_landmarks(label, smallest)]:
-            grey = read_image(picture.path)
+            grey = read_image(picture.path, colour=False)
             for label in labels:
                 chip = cut_chip(grey, label.box)
                 chips.append(chip.grey)
@@ -40,7 +40,7 @@ def read_clutter(folder: Path, count: int, rng: np.random.Generator) -> np.ndarr
         raise InputError(f"{folder}: no images")
     chips = []
     for index in rng.integers(len(paths), size=count):
-        grey = read_image(paths[index])
+        grey = read_image(paths[index], colour=False)
         side = rng.uniform(0.2, 0.6) * min(grey.shape)
         y, x = rng.uniform(0, np.subtract(grey.shape, side))
         chips.append(cut_chip(grey, (x, y, side, side)).grey)

@@ -30,7 +30,7 @@ def harvest(path: Path, *, crops: bool) -> Harvest:
     """A picture with several faces gives none, since any of them may be someone else's."""
     if is_video(path):
         return _from_clip(path, crops)
-    faces = _faces(read_image(path), crops)
+    faces = _faces(read_image(path, colour=False), crops)
     if len(faces) == 1:
         return Harvest([faces[0].aligned()], None if faces[0].clear else "used, but its eyes and mouth are unclear")
     if faces:
