@@ -1,4 +1,4 @@
-"""The experiments of section IV of Destrero et al., replicated on other data. docs/replication.md reads the results.
+"""The experiments of section IV of Destrero et al., replicated on other data. docs/selection.md reads the results.
 
 python benchmarks/replication.py DATA_FOLDER
 """

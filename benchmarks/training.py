@@ -2,7 +2,7 @@
 
 python benchmarks/training.py DATA_FOLDER [--face]
 
-With --face it runs the training command of docs/models.md for `face` instead, which takes minutes.
+With --face it runs the training command of docs/contributing.md for `face` instead, which takes minutes.
 """
 
 import shutil

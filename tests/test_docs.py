@@ -108,11 +108,19 @@ def test_the_scripts_and_make_targets_exist(page):
     assert set(re.findall(r"^make ([a-z.][\w./-]*)", lines, re.M)) <= set(targets)
 
 
+def anchors(page):
+    """The link targets that GitHub makes of a page's headings."""
+    headings = re.findall(r"^#+ (.+)", EXAMPLE.sub("", page.read_text("utf-8")), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each_page
-def test_the_links_lead_to_files(page):
+def test_the_links_lead_to_files_and_headings(page):
     folder = PROJECT if page == "README.md" else PROJECT / "docs"
-    links = re.findall(r"\]\(([\w./-]+)(?:#[\w-]*)?\)", EXAMPLE.sub("", PAGES[page]))
-    assert [link for link in links if not (folder / link).exists()] == []
+    links = re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", EXAMPLE.sub("", PAGES[page]))
+    targets = [(folder / (file or page), anchor) for file, anchor in links]
+    assert [file for file, _ in targets if not file.exists()] == []
+    assert [f"{file.name}#{anchor}" for file, anchor in targets if anchor and anchor not in anchors(file)] == []
 
 
 def test_examples_are_found_in_fenced_and_indented_blocks():
