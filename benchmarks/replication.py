@@ -23,7 +23,7 @@ from sparsecade_trainer.selection.stage2 import second_stage
 from sparsecade_trainer.selection.stage3 import third_stage
 from sparsecade_trainer.selection.svm import linear_svm
 from sparsecade_trainer.selection.system import Scaling, class_targets
-from sparsecade_trainer.selection.tau import Validation, method_1, method_2
+from sparsecade_trainer.selection.tau import ValidationSet, method_1, method_2
 from sparsecade_trainer.selection.values import Integrals
 
 TRAIN, HELD, TEST, POOL = 2000, 1000, 5000, 20_000  # patches of each class; the pool is of backgrounds
@@ -52,7 +52,7 @@ class Experiments:
         return merge(self.draws, solve(self.system, self.draws, functools.partial(method_1, zeros=zeros)))
 
     def first_by_method_2(self) -> np.ndarray:
-        validation = Validation(self.samples(self.draws[0])[1].T, self.held_positive)
+        validation = ValidationSet(self.samples(self.draws[0])[1].T, self.held_positive)
         choose_tau = functools.partial(method_2, validation=validation, steps=1000)
         return merge(self.draws, solve(self.system, self.draws, choose_tau))
 

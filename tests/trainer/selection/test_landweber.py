@@ -6,7 +6,7 @@ from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
 from sparsecade_trainer.selection.landweber import landweber, largest_tau, norm_bound, ranked
 from sparsecade_trainer.selection.system import DenseSystem, Scaling
-from sparsecade_trainer.selection.tau import Validation, method_1, method_2
+from sparsecade_trainer.selection.tau import ValidationSet, method_1, method_2
 from synthetic_patches import labelled, plain_matrix, plain_values
 
 
@@ -96,7 +96,7 @@ def test_method_2_trades_features_for_validation_error():
     features = dictionary((10, 10), 500)
     system = GramSystem(*labelled(200), features)
     held, held_targets = labelled(500, seed=5)
-    validation = Validation(system.scaling.apply(plain_values(held, features)), held_targets > 0)
+    validation = ValidationSet(system.scaling.apply(plain_values(held, features)), held_targets > 0)
     problem, norm = whole(system)
     best, loose = (landweber(problem, norm, method_2(problem, norm, validation, tolerance=t))[0] for t in (0, 0.05))
     assert 0 < np.count_nonzero(loose) < np.count_nonzero(best)

@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from sparsecade_trainer.selection.landweber import landweber, norm_bound, ranked
 from sparsecade_trainer.selection.system import System
-from sparsecade_trainer.selection.tau import TOLERANCE, Validation, method_2
+from sparsecade_trainer.selection.tau import TOLERANCE, ValidationSet, method_2
 
 
 def second_stage(
@@ -18,6 +18,6 @@ def second_stage(
     with threadpool_limits(1, "blas"):
         problem = system.subproblems(np.arange(len(held_values))[None])
         norm = norm_bound(problem)
-        validation = Validation(system.scaling.apply(held_values), held_positive)
+        validation = ValidationSet(system.scaling.apply(held_values), held_positive)
         weights = landweber(problem, norm, method_2(problem, norm, validation, tolerance=tolerance))[0]
     return ranked(weights) if weights.any() else np.zeros(1, np.intp)

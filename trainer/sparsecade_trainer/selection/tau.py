@@ -11,7 +11,7 @@ TOLERANCE = 0.01  # of Method 2: how far the validation error may lie above the 
 _SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02, 0.01)  # of the largest tau
 
 
-class Validation(NamedTuple):
+class ValidationSet(NamedTuple):
     """Samples that the solver does not see."""
 
     transposed: np.ndarray  # (m, samples): the subproblem's columns on them, scaled as in training
@@ -42,7 +42,12 @@ def method_1(problem: Subproblems, norm: float, *, zeros: float = 0.9, steps: in
 
 
 def method_2(
-    problem: Subproblems, norm: float, validation: Validation, *, tolerance: float = TOLERANCE, steps: int | None = None
+    problem: Subproblems,
+    norm: float,
+    validation: ValidationSet,
+    *,
+    tolerance: float = TOLERANCE,
+    steps: int | None = None,
 ) -> float:
     """Among the taus whose validation error is within `tolerance` of the best, the one with the fewest features."""
     taus = largest_tau(problem, norm) * np.array(_SHARES)
