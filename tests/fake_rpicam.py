@@ -1,4 +1,4 @@
-"""A stand-in for `rpicam-vid`: its camera list, and headerless YUV420 frames with rows padded as on a Pi 5."""
+"""A stand-in for `rpicam-vid`: its camera list, and raw full-range YUV420 frames with rows padded as on a Pi 5."""
 
 import argparse
 import itertools
@@ -47,7 +47,9 @@ def frame_bytes(picture, width, height):
 
     image = cv2.resize(cv2.imread(picture), (width, height), interpolation=cv2.INTER_AREA)
     padded = cv2.copyMakeBorder(image, 0, 0, 0, stride - width, cv2.BORDER_CONSTANT)
-    return cv2.cvtColor(padded, cv2.COLOR_BGR2YUV_I420).tobytes()
+    luma, red, blue = cv2.split(cv2.cvtColor(padded, cv2.COLOR_BGR2YCrCb))  # full range, as in a JPEG
+    halved = (cv2.resize(plane, (stride // 2, height // 2), interpolation=cv2.INTER_AREA) for plane in (blue, red))
+    return b"".join(plane.tobytes() for plane in (luma, *halved))
 
 
 def main(record, picture, frames, then):

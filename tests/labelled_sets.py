@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image
 
 from sparsecade.model.schema import LinearLayer, Model, View
-from sparsecade.video.sources.opencv import silence
 
 WIDTH, HEIGHT = 200, 120
 
@@ -105,7 +104,6 @@ def write_labels(folder, boxes, form, size=(WIDTH, HEIGHT)):
 
 
 def write_video(path, frames):
-    silence()  # FFmpeg takes its log level when it is first used
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, frames[0].shape[::-1])
     for frame in frames:
         writer.write(cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR))

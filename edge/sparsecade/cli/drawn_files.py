@@ -10,8 +10,10 @@ import re
 import secrets
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -20,12 +22,17 @@ from sparsecade.cli.inputs import Input
 from sparsecade.errors import InputError
 from sparsecade.io.files import write_atomically
 from sparsecade.video.sources import Source, is_live
-from sparsecade.video.sources.opencv import check_name, open_capture
+
+if TYPE_CHECKING:
+    import av
 
 _MARK = b"drawn by sparsecade"
 _EDGE = 64  # bytes from the start or the end, within which the mark stands
 _LONGEST_STEM = 200  # bytes
 _USUAL_FPS = 15.0
+_TICK = Fraction(1, 90_000)  # seconds
+_BT601 = 6  # FFmpeg's number for the colour space that OpenCV converts to
+_ENCODER_SETTINGS = {"preset": "ultrafast", "crf": "25"}  # the quickest, since a camera's frames must not wait
 
 
 def is_drawing(path: Path) -> bool:
@@ -81,42 +88,65 @@ def write_picture(path: Path, image: np.ndarray) -> None:
 
 
 class VideoWriter:
-    """A marked MP4 file, at the first frame's size. It takes its name when it is closed."""
+    """A marked MP4 file with H.264, which browsers play, at the first frame's size. It takes its name when closed."""
 
     def __init__(self, path: Path, source: Source) -> None:
         self._path, self._source = path, source
         self._draft = path.absolute().with_name(f".{secrets.token_hex(8)}.mp4")
-        self._writer: cv2.VideoWriter | None = None
-        self._size, self._count = (0, 0), 0
-        self._fps = self._start = 0.0
-        check_name(str(self._draft))
+        self._stream: av.VideoStream | None = None
+        self._start, self._last_pts = 0.0, -1
 
     def write(self, image: np.ndarray, seconds: float) -> None:
-        """A file gets one frame for each. Live frames are repeated or left out, to play at the true speed."""
-        size = image.shape[1], image.shape[0]
-        if self._writer is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            codec, self._size = cv2.VideoWriter.fourcc(*"mp4v"), size
-            self._fps, self._start = round(self._source.fps or _USUAL_FPS, 2), seconds  # a camera knows it by now
-            self._writer = cv2.VideoWriter(str(self._draft), cv2.CAP_FFMPEG, codec, self._fps, size)
-            if not self._writer.isOpened():
-                raise InputError(f"{self._path}: a video cannot be written there")
-        image = image if size == self._size else cv2.resize(image, self._size)
-        last = round((seconds - self._start) * self._fps) if self._source.live else self._count
-        while self._count <= last:
-            self._writer.write(image)
-            self._count += 1
+        """Add a BGR frame. Each keeps its own time, so the video plays at the true speed."""
+        import av
+
+        with self._reporting():
+            if self._stream is None:
+                self._stream, self._start = self._open(image.shape[1], image.shape[0]), seconds
+            size = self._stream.codec_context.width, self._stream.codec_context.height
+            image = image[: size[1], : size[0]] if _even(image.shape[1], image.shape[0]) == size else image
+            image = image if image.shape[1::-1] == size else cv2.resize(image, size)
+            planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), np.uint8)
+            frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+            frame.pts = self._last_pts = max(round((seconds - self._start) / _TICK), self._last_pts + 1)
+            frame.time_base = _TICK
+            self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        if self._writer is None:
-            return
-        self._writer.release()
         try:
-            if self._count and not open_capture(str(self._draft), cv2.CAP_FFMPEG).isOpened():  # OpenCV reports nothing
-                raise InputError(f"{self._path}: the video could not be finished; is the disk full?")
-            if self._count:
-                with self._draft.open("ab") as file:
-                    file.write(struct.pack(">I4s", len(_MARK) + 8, b"free") + _MARK)
-                self._draft.replace(self._path)
+            if self._stream is not None:
+                with self._reporting():
+                    with self._container:
+                        self._container.mux(self._stream.encode(None))
+                    if self._last_pts >= 0:
+                        with self._draft.open("ab") as file:
+                            file.write(struct.pack(">I4s", len(_MARK) + 8, b"free") + _MARK)
+                        self._draft.replace(self._path)
         finally:
             self._draft.unlink(missing_ok=True)
+
+    def _open(self, width: int, height: int) -> "av.VideoStream":
+        import av
+
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._container = av.open(str(self._draft), "w", "mp4", container_options={"movflags": "+faststart"})
+        rate = Fraction(self._source.options.max_fps or self._source.fps or _USUAL_FPS).limit_denominator(1001)
+        stream = self._container.add_stream("h264", rate, options=dict(_ENCODER_SETTINGS))
+        codec = stream.codec_context
+        codec.width, codec.height = _even(width, height)
+        codec.pix_fmt, codec.time_base, codec.colorspace = "yuv420p", _TICK, _BT601
+        return stream
+
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        import av
+
+        try:
+            yield
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(f"{self._path}: the video cannot be written: {error.strerror}") from None
+
+
+def _even(width: int, height: int) -> tuple[int, int]:
+    """H.264 for browsers needs even sides."""
+    return max(width - width % 2, 2), max(height - height % 2, 2)

@@ -9,7 +9,7 @@ from sparsecade.io.image_formats import orientation_of, pixels_of
 from sparsecade.io.orientation import upright
 
 MAX_PIXELS = 120_000_000
-LONGEST_SIDE = 32_768
+MAX_SIDE = 32_768
 
 
 def checked_pixels(image: np.ndarray | Image.Image) -> np.ndarray:
@@ -41,8 +41,8 @@ def as_grey(image: np.ndarray | Image.Image) -> np.ndarray:
 
 
 def _check_size(width: int, height: int) -> None:
-    if height * width > MAX_PIXELS or max(height, width) > LONGEST_SIDE:
-        raise InputError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels, {LONGEST_SIDE:,} on a side")
+    if height * width > MAX_PIXELS or max(height, width) > MAX_SIDE:
+        raise InputError(f"{width}x{height} is past the limit of {MAX_PIXELS:,} pixels, {MAX_SIDE:,} on a side")
 
 
 def _from_pillow(image: Image.Image) -> np.ndarray:

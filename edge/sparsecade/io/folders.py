@@ -1,4 +1,4 @@
-"""Finding the pictures in a folder, without the litter that systems leave among them."""
+"""Finding the pictures in a folder, without the files that systems leave among them."""
 
 import os
 import re
@@ -9,7 +9,15 @@ from sparsecade.errors import InputError
 
 _IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|bmp|gif|webp|tiff?|p[bgpn]m|jp2|avif|hei[cf])$", re.IGNORECASE)
 _VIDEO = re.compile(r"\.(mp4|m4v|mov|avi|mkv|webm|wmv|flv|mpe?g|m2?ts|ts|3gp|ogv|h26[45]|mjpe?g|y4m)$", re.IGNORECASE)
-_LITTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+_SYSTEM_FILES = {
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    "@eadir",
+    "$recycle.bin",
+    "system volume information",
+    "lost+found",
+}
 
 
 def is_image(path: str | Path) -> bool:
@@ -28,7 +36,7 @@ def natural_key(name: str) -> tuple[str, str]:
 
 
 def walk(folder: str | Path, enter: Callable[[str], bool] = bool) -> Iterator[Path]:
-    """Every file under the folder in natural order, but for hidden files and litter. Links are followed once.
+    """Every file under the folder in natural order, but for hidden and system files. Links are followed once.
 
     `enter` chooses among the folder's own subfolders by name.
     """
@@ -61,7 +69,7 @@ def _entries(folder: Path) -> list[os.DirEntry]:
                 entry
                 for entry in entries
                 if not entry.name.startswith(".")
-                and entry.name.lower() not in _LITTER
+                and entry.name.lower() not in _SYSTEM_FILES
                 and (_is_broken_link(entry) or entry.is_file() or entry.is_dir())
             ]
     except OSError as error:

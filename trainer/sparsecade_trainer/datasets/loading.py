@@ -1,5 +1,7 @@
 """Decoding the pictures of a data set, file by file, on several threads."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,20 +9,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_video
-from sparsecade.io.images import MAX_MEGAPIXELS, read_image
+from sparsecade.io.images import read_image
 from sparsecade.parallel import cores
-from sparsecade.video.sources.opencv import open_capture
+from sparsecade.video.sources import open_source
+from sparsecade.video.sources.timing import USUAL_FPS
 from sparsecade_trainer.datasets.orientation import check_size
 from sparsecade_trainer.datasets.records import Picture, Problem
 
 FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
-_SEEK_BEYOND = 250  # frames; up to here, decoding them all is as quick as seeking
 
 Result = TypeVar("Result")
 
@@ -79,26 +80,18 @@ def _load(pictures: list[Picture], problems: list[Problem], colour: bool) -> Ite
 
 def _frames(path: Path, wanted: list[int], colour: bool) -> Iterator[tuple[int, np.ndarray]]:
     """The wanted frames of a video or, if none is named, an even sample."""
-    video = open_capture(str(path.absolute()), cv2.CAP_FFMPEG)
-    try:
-        if video.get(cv2.CAP_PROP_FRAME_WIDTH) * video.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_MEGAPIXELS * 1e6:
-            raise InputError(f"{path}: larger than the limit of {MAX_MEGAPIXELS} megapixels")
-        count = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
-        step = -(-count // FRAMES_OF_A_VIDEO) if count > 0 else 10
-        position = 0
-        for frame in wanted or range(0, step * FRAMES_OF_A_VIDEO, step):
-            if not wanted and frame - position > _SEEK_BEYOND and video.set(cv2.CAP_PROP_POS_FRAMES, frame):
-                position = frame
-            while position < frame and video.grab():
-                position += 1
-            good, image = video.read()
-            if not good:
-                if position == 0:
-                    raise InputError(f"{path}: not a video that can be read")
-                if wanted:
-                    raise InputError(f"{path}: has labels for frame {frame}, but ends after {position} frames")
-                return
-            position += 1
-            yield frame, image if colour else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    finally:
-        video.release()
+    left = set(wanted)
+    with open_source(path, max_fps=None if wanted else _sampling_rate(path)) as video:
+        frames = (frame for frame in video if not wanted or frame.index in left)
+        for frame in itertools.islice(frames, len(wanted) or FRAMES_OF_A_VIDEO):
+            left.discard(frame.index)
+            yield frame.index, frame.image if colour else frame.grey
+    if left:
+        raise InputError(f"{path}: has labels for frame {min(left)}, but ends before it")
+
+
+def _sampling_rate(path: Path) -> float:
+    """The frames a second that spread the sample over the whole video, or every tenth where its length is unknown."""
+    with open_source(path) as video:
+        step = math.ceil(video.length / FRAMES_OF_A_VIDEO) if video.length else 10
+        return (video.fps or USUAL_FPS) / step

@@ -3,18 +3,18 @@
 import os
 import stat
 import struct
+from collections.abc import Generator
 from pathlib import Path
 from typing import BinaryIO
 
-import cv2
+import av
 
-from sparsecade.io.arrays import MAX_PIXELS
-from sparsecade.video.sources.base import EndOfSource, Frame, Options, Source
-from sparsecade.video.sources.opencv import open_capture, stated
+from sparsecade.io.memory import enough_memory
+from sparsecade.video.sources.base import EndOfSource, Options, Source
+from sparsecade.video.sources.frames import Frame
+from sparsecade.video.sources.playback import NoVideo, Playback, open_container
 
-USUAL_FPS = 25.0
-_RETRIES = 300  # OpenCV answers a damaged frame as it does the end
-_TEXT = cv2.VideoWriter.fourcc(*"ansi")  # FFmpeg renders a text file as a film
+_MAX_FAULTS = 300  # of the container's structure, after which the rest is given up
 _SEGMENT = b"\x18\x53\x80\x67\x01"  # Matroska's outer element, and the mark of a 7-byte length
 
 
@@ -31,34 +31,48 @@ class VideoFile(Source):
                     self._cut_short = _is_cut_short(file)
         except OSError as error:
             raise self._failure(str(error.strerror)) from None
-        self._capture = capture = open_capture(str(path), cv2.CAP_FFMPEG)
-        if not capture.isOpened() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT:
-            raise self._failure("the file is cut short" if self._cut_short else "not a video that can be read")
-        if capture.get(cv2.CAP_PROP_FRAME_WIDTH) * capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
-            raise self._failure(f"its frames are past the limit of {MAX_PIXELS:,} pixels")
-        self.fps = stated(capture, cv2.CAP_PROP_FPS)
-        self.length = int(stated(capture, cv2.CAP_PROP_FRAME_COUNT) or 0) or None
-        self._count, self._seconds, self._stamp = 0, 0.0, 0.0
+        try:
+            self._container = open_container(str(path))
+        except av.FFmpegError:
+            raise self._failure(
+                "the file is cut short" if self._cut_short else "not a video that can be read"
+            ) from None
+        try:
+            self._playback = Playback(self._container, options)
+        except NoVideo as error:
+            self._container.close()
+            cause = "the file is cut short" if self._cut_short else f"not a video that can be read: {error}"
+            raise self._failure(cause) from None
+        self.fps, self.length = self._playback.fps, self._playback.length
+        self._frames, self._damaged = self._all_frames(), False
 
     def read(self, timeout: float | None = None) -> Frame:
-        for _ in range(_RETRIES):
-            good, image = self._capture.read()
-            if good:
-                break
-        else:
-            if self._cut_short:
-                raise self._failure(f"the file is cut short after {self._count} frames")
-            if self._count == 0:
-                raise self._failure("it has no frame that can be decoded")
-            raise EndOfSource(self.name)
-        earlier, self._stamp = self._stamp, self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        if self._count:  # raw streams have no stamps, and those of joined recordings start again
-            self._seconds += self._stamp - earlier if self._stamp > earlier else 1 / (self.fps or USUAL_FPS)
-        self._count += 1
-        return Frame(self._upright(image), self._seconds, self._count - 1)
+        with enough_memory(self.name):
+            if frame := next(self._frames, None):
+                return frame
+        count = self._playback.count
+        if self._cut_short or (self._damaged and count):
+            raise self._failure(f"the file is {'cut short' if self._cut_short else 'damaged'} after {count} frames")
+        if count == 0:
+            raise self._failure("it has no frame that can be decoded")
+        raise EndOfSource(self.name)
 
     def close(self) -> None:
-        self._capture.release()
+        self._frames.close()
+        self._container.close()
+
+    def _all_frames(self) -> Generator[Frame, None, None]:
+        for _ in range(_MAX_FAULTS):
+            try:
+                yield from filter(None, self._playback.frames())
+                break
+            except MemoryError:
+                raise
+            except av.FFmpegError:  # a demuxer may find its way again
+                pass
+        else:
+            self._damaged = True
+        yield from self._playback.last_frames()
 
 
 def _is_cut_short(file: BinaryIO) -> bool:

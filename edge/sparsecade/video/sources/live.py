@@ -1,22 +1,25 @@
 """What cameras and streams share: a thread that reads without pause, and keeps the newest frame only."""
 
 import contextlib
+import math
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 
 import numpy as np
 
 from sparsecade.errors import SparsecadeError
-from sparsecade.video.sources.base import Frame, Options, Source
+from sparsecade.video.sources.base import Options, Source
+from sparsecade.video.sources.frames import Frame, Pixels
+from sparsecade.video.sources.timing import RateLimit
 
 START_FACTOR = 3  # times the stall time-out, for the first frame
 _CLOSE_SECONDS = 1.0  # a driver can block for ever, so its thread is not waited for longer
 
 
 class LiveSource(Source):
-    """A subclass gives `_images`, and sets whatever that needs before it calls this constructor."""
+    """A subclass gives `_frames`, and sets whatever that needs before it calls this constructor."""
 
     live = True
 
@@ -32,31 +35,35 @@ class LiveSource(Source):
         self._thread.start()
 
     @abstractmethod
-    def _images(self) -> Generator[np.ndarray, None, None]:
-        """Connect, and give each image as it comes. This runs in the source's thread."""
+    def _frames(self) -> Generator[Frame | None, None, None]:
+        """Connect, and give each frame as it comes, or None as a sign of life. This runs in the source's thread."""
 
-    def _as_bgr(self, image: np.ndarray) -> np.ndarray:
-        """Work that a dropped frame is spared."""
-        return image
+    def _as_frames(self, pictures: Iterable[np.ndarray | Pixels]) -> Generator[Frame | None, None, None]:
+        """A camera's pictures, as far as `max_fps` lets them through."""
+        limit = RateLimit(self.options.max_fps)
+        for index, pixels in enumerate(pictures):
+            now = time.monotonic()
+            yield Frame(pixels, now, index, self.options.rotation) if limit.take(now) else None
 
     def _stalled(self) -> str:
         return f"stalled: no frame for {self.options.stall_seconds:g} s"
 
     def read(self, timeout: float | None = None) -> Frame | None:
+        end = math.inf if timeout is None else time.monotonic() + timeout
         with self._changed:
-            patience = self._deadline - time.monotonic()
-            wait = patience if timeout is None else min(timeout, patience)
-            self._changed.wait_for(lambda: self._newest or self._error, wait)
-            frame, self._newest = self._newest, None
-            if frame is None:
-                if self._error is None and time.monotonic() >= self._deadline:
+            while self._newest is None:
+                now = time.monotonic()
+                if self._error is None and now >= self._deadline:
                     self._error = self._failure(self._stalled())
                 if self._error:
                     raise self._error
-                return None
-            self._deadline = time.monotonic() + self.options.stall_seconds
+                if now >= end:
+                    return None
+                self._changed.wait(min(end, self._deadline) - now)
+            frame, self._newest = self._newest, None
+            self._deadline = max(self._deadline, time.monotonic() + self.options.stall_seconds)
             self._changed.notify_all()
-        return frame._replace(image=self._upright(self._as_bgr(frame.image)))
+        return frame
 
     def close(self) -> None:
         self._closing.set()
@@ -72,13 +79,15 @@ class LiveSource(Source):
     def _receive(self) -> None:
         error: SparsecadeError = self._failure("it gives no more frames")
         try:
-            with contextlib.closing(self._images()) as images:
-                for index, image in enumerate(images):
+            with contextlib.closing(self._frames()) as frames:
+                for frame in frames:
                     if self._closing.is_set():
                         break
-                    self._offer(Frame(image, time.monotonic(), index))
+                    self._offer(frame)
         except SparsecadeError as failure:
             error = failure
+        except MemoryError:
+            error = self._failure("there is not enough memory for its pictures")
         except OSError as failure:
             error = self._failure(str(failure.strerror))
         except Exception as failure:  # its text may quote the URL
@@ -87,8 +96,11 @@ class LiveSource(Source):
             self._error = error
             self._changed.notify_all()
 
-    def _offer(self, frame: Frame) -> None:
+    def _offer(self, frame: Frame | None) -> None:
         with self._changed:
-            self.dropped += self._newest is not None
-            self._newest, self._deadline = frame, frame.seconds + self.options.stall_seconds
-            self._changed.notify_all()
+            now = time.monotonic()
+            self._deadline = now + self.options.stall_seconds
+            if frame:
+                self.dropped += self._newest is not None
+                self._newest, frame.seconds = frame, now
+                self._changed.notify_all()

@@ -13,11 +13,27 @@ import cv2
 import numpy as np
 
 from sparsecade.video.sources.base import Options
+from sparsecade.video.sources.frames import Frame
 from sparsecade.video.sources.live import LiveSource
 
 WIDTH, FPS = 640, 15.0
 ALIGNMENT = 128  # rows are padded to this on a Pi 5, and to half of it before; so such a width has no padding
 _USUAL_SENSOR = (3280, 2464)
+
+
+class FullRangeYuv:
+    """The planes of YUV 4:2:0 in JPEG's colour space, with black at 0 and white at 255, as `rpicam-vid` sends them."""
+
+    def __init__(self, planes: np.ndarray, width: int, height: int) -> None:
+        self.size, self._luma = (width, height), planes[: width * height].reshape(height, width)
+        self._chroma = planes[width * height :].reshape(2, height // 2, width // 2)
+
+    def grey(self) -> np.ndarray:
+        return self._luma
+
+    def bgr(self) -> np.ndarray:
+        blue, red = (cv2.resize(plane, self.size) for plane in self._chroma)
+        return cv2.cvtColor(cv2.merge([self._luma, red, blue]), cv2.COLOR_YCrCb2BGR)
 
 
 class PiCamera(LiveSource):
@@ -36,7 +52,7 @@ class PiCamera(LiveSource):
                 self._child.kill()
         super().close()
 
-    def _images(self) -> Generator[np.ndarray, None, None]:
+    def _frames(self) -> Generator[Frame | None, None, None]:
         camera = self._spec.partition(":")[2] or "0"
         sensor = self._sensor_size(camera)
         width, height = frame_size(sensor, self.options)
@@ -56,15 +72,11 @@ class PiCamera(LiveSource):
         }
         words = [word for key, value in settings.items() if value is not None for word in (f"--{key}", str(value))]
         with self._run(*words, "--nopreview", "--flush", "-o", "-") as output:
-            while output.readinto(planes := np.empty((height * 3 // 2, width), np.uint8)) == planes.size:
-                yield planes
-        raise self._failure(f"rpicam-vid has stopped{self._last_words()}")
-
-    def _as_bgr(self, image: np.ndarray) -> np.ndarray:
-        return cv2.cvtColor(image, cv2.COLOR_YUV2BGR_I420)
+            yield from self._as_frames(_pictures(output, width, height))
+        raise self._failure(f"rpicam-vid has stopped{self._error_output()}")
 
     def _stalled(self) -> str:
-        return super()._stalled() + self._last_words()
+        return super()._stalled() + self._error_output()
 
     def _sensor_size(self, camera: str) -> tuple[int, int]:
         with self._run("--list-cameras") as output:
@@ -99,9 +111,14 @@ class PiCamera(LiveSource):
                 if line.strip() and not line.startswith(b"#") and b" INFO " not in line:  # `#` starts a frame's line
                     self._complaints.append(line)
 
-    def _last_words(self) -> str:
+    def _error_output(self) -> str:
         text = re.sub(r"\x1b\[[0-9;]*m|\[[0-9:.]+\]", "", b" ".join(self._complaints.copy()).decode(errors="replace"))
         return f". It said: {' '.join(text.split())}" if text else ""
+
+
+def _pictures(output: Any, width: int, height: int) -> Iterator[FullRangeYuv]:
+    while output.readinto(planes := np.empty(width * height * 3 // 2, np.uint8)) == planes.size:
+        yield FullRangeYuv(planes, width, height)
 
 
 def frame_size(sensor: tuple[int, int], options: Options) -> tuple[int, int]:

@@ -1,21 +1,24 @@
-"""The live sources that OpenCV reads."""
+"""A USB or built-in camera, through OpenCV: PyAV's wheels have no V4L2 input."""
 
+import contextlib
 import os
 import sys
-import time
 from collections.abc import Generator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from sparsecade.video.sources.base import EndOfSource
-from sparsecade.video.sources.live import START_FACTOR, LiveSource
-from sparsecade.video.sources.opencv import open_capture, stated
+from sparsecade.video.sources.frames import Frame
+from sparsecade.video.sources.live import LiveSource
 
 
 class V4L2Camera(LiveSource):
-    """A USB or built-in camera, by number or device. Off Linux a number goes to the system's own camera interface."""
+    """By number or device. Off Linux a number goes to the system's own camera interface."""
+
+    def _frames(self) -> Generator[Frame | None, None, None]:
+        with contextlib.closing(self._images()) as images:
+            yield from self._as_frames(images)
 
     def _images(self) -> Generator[np.ndarray, None, None]:
         if sys.platform == "linux":
@@ -53,32 +56,10 @@ class V4L2Camera(LiveSource):
             capture.set(cv2.CAP_PROP_FRAME_HEIGHT, height or round(width * 3 / 4))
         if fps:
             capture.set(cv2.CAP_PROP_FPS, fps)
-        self.fps = stated(capture, cv2.CAP_PROP_FPS)
+        self.fps = stated if 0 < (stated := capture.get(cv2.CAP_PROP_FPS)) < 1000 else None
 
 
-class NetworkStream(LiveSource):
-    """An RTSP or HTTP stream. A recording behind a URL is played whole at its own rate, and ends as a file does."""
-
-    def _images(self) -> Generator[np.ndarray, None, None]:
-        scheme, _, rest = self._spec.partition(":")
-        stall = round(1000 * self.options.stall_seconds)
-        # OpenCV heeds time-outs only when they are given at the opening, and to this backend.
-        limits = (cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, (START_FACTOR - 1) * stall, cv2.CAP_PROP_READ_TIMEOUT_MSEC, stall)
-        capture = open_capture(f"{scheme.lower()}:{rest}", cv2.CAP_FFMPEG, *limits)
-        try:
-            if not capture.isOpened():
-                raise self._failure("the stream cannot be opened; check its address, the login and the network")
-            self.fps, length = stated(capture, cv2.CAP_PROP_FPS), stated(capture, cv2.CAP_PROP_FRAME_COUNT)
-            due, count = time.monotonic() + 1 / (self.fps or 1), 0
-            while (result := capture.read())[0]:
-                yield result[1]
-                count += 1
-                if length and self.fps:
-                    self._wait_for_reader()
-                    self._closing.wait(due - time.monotonic())
-                    due = max(due, time.monotonic()) + 1 / self.fps
-            if length and count >= 0.95 * length:  # the length may be an estimate
-                raise EndOfSource(f"{self.name}: the recording has ended")
-            raise self._failure("the stream has ended or stalled")
-        finally:
-            capture.release()
+def open_capture(target: str | int, backend: int) -> cv2.VideoCapture:
+    """A reader, which may have failed to open. OpenCV's log is turned off, or it would repeat each of our errors."""
+    (cv2.utils.logging if hasattr(cv2.utils, "logging") else cv2).setLogLevel(0)
+    return cv2.VideoCapture(target, backend)
