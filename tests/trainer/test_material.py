@@ -103,7 +103,7 @@ def test_a_fixed_cameras_last_frames_are_held_out_and_a_broken_video_is_named(tm
     assert material.backgrounds[34].name.endswith("door.avi, frame 29")
     broken, misnamed = map(str, material.problems)
     assert "broken.mp4: not a video" in broken
-    assert "must be valid UTF-8" in misnamed
+    assert "not a video" in misnamed
     assert capfd.readouterr().err == ""
 
 

@@ -41,7 +41,9 @@ class DecodedPixels(NamedTuple):
         if frame.format.name not in _LUMA_FIRST or frame.planes[0].line_size < 0:
             return cv2.cvtColor(self.bgr(), cv2.COLOR_BGR2GRAY)
         plane = frame.planes[0]
-        luma = np.ndarray((frame.height, frame.width), np.uint8, np.frombuffer(plane, np.uint8), strides=(plane.line_size, 1))
+        luma = np.ndarray(
+            (frame.height, frame.width), np.uint8, np.frombuffer(plane, np.uint8), strides=(plane.line_size, 1)
+        )
         if self._is_full_range():
             return self._shown(luma.copy())  # the decoder still predicts from the plane
         gain = 255 / (_WHITE - _BLACK)
