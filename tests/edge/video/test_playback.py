@@ -92,6 +92,14 @@ def test_each_display_matrix_turns_and_mirrors_as_ffmpeg_does(tmp_path, corner):
     assert_shows(frames_of(path, rotation=90)[0], cv2.rotate(shown, cv2.ROTATE_90_CLOCKWISE))
 
 
+def test_hdr10_is_mapped_to_an_ordinary_screen(tmp_path):
+    black, mid_grey, brightest = 0, 0.38, 0.75  # HDR10's values for 0, 26 and 1,000 cd/m2
+    bars = np.rint(255 * np.array([black, mid_grey, brightest])).astype(np.uint8).repeat(32)
+    plain = encode(tmp_path / "a.mp4", [np.broadcast_to(bars[:, None], (32, 96, 3))])
+    ffmpeg("-i", plain, "-c", "copy", "-bsf:v", "h264_metadata=transfer_characteristics=16", tmp_path / "hdr.h264")
+    assert frames_of(tmp_path / "hdr.h264")[0].grey[16, 16::32] == pytest.approx([0, 118, 255], abs=5)
+
+
 def test_interlaced_motion_has_no_comb(tmp_path):
     woven = PICTURE.copy()
     woven[1::2] = frame((150, 150))[1::2]

@@ -1,5 +1,6 @@
 """A decoded picture as a player would show it: full range, deinterlaced, with square pixels, and upright."""
 
+import functools
 from typing import NamedTuple
 
 import av
@@ -13,6 +14,8 @@ MAX_STRETCH = 4  # a pixel's stated shape is not believed beyond this
 
 _LUMA_FIRST = {"nv12", "nv21"} | {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in (411, 420, 422, 440, 444)}
 _BLACK, _WHITE = 16, 235  # in limited range
+_PQ = 16  # FFmpeg's number for HDR10's transfer curve, SMPTE ST 2084
+_PAPER_WHITE, _BRIGHTEST = 203, 1000  # in cd/m2, as HDR video is usually graded
 # The signs of a display matrix's upper left 2x2 values, and their EXIF orientation.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -69,6 +72,8 @@ class DecodedPixels(NamedTuple):
         return (round(width * aspect), height) if aspect > 1 else (width, round(height / aspect))
 
     def _shown(self, pixels: np.ndarray) -> np.ndarray:
+        if self.frame.color_trc == _PQ:
+            pixels = cv2.LUT(pixels, _pq_tone_curve())
         if self.frame.interlaced_frame:
             pixels = deinterlaced(pixels)
         if (size := self._square_size()) != (self.frame.width, self.frame.height):
@@ -85,6 +90,16 @@ def deinterlaced(pixels: np.ndarray) -> np.ndarray:
     above, below = pixels[:-2:2], pixels[2::2]
     result[1:-1:2] = np.minimum(np.maximum(pixels[1:-1:2], np.minimum(above, below)), np.maximum(above, below))
     return result
+
+
+@functools.cache
+def _pq_tone_curve() -> np.ndarray:
+    """From HDR10's values, which look dull as they are, to an ordinary screen's, by Reinhard's tone mapping."""
+    root = np.linspace(0, 1, 256) ** (1 / 78.84375)
+    light = 10_000 * (np.maximum(root - 0.8359375, 0) / (18.8515625 - 18.6875 * root)) ** (1 / 0.1593017578125)
+    scaled, peak = 1.4 * light / _PAPER_WHITE, 1.4 * _BRIGHTEST / _PAPER_WHITE  # the gain keeps mid-grey in place
+    mapped = scaled * (1 + scaled / peak**2) / (1 + scaled)
+    return np.rint(255 * mapped.clip(0, 1) ** (1 / 2.4)).astype(np.uint8)
 
 
 def stated_orientation(frame: av.VideoFrame) -> int:
