@@ -96,8 +96,8 @@ def test_hdr10_is_mapped_to_an_ordinary_screen(tmp_path):
     black, mid_grey, brightest = 0, 0.38, 0.75  # HDR10's values for 0, 26 and 1,000 cd/m2
     bars = np.rint(255 * np.array([black, mid_grey, brightest])).astype(np.uint8).repeat(32)
     plain = encode(tmp_path / "a.mp4", [np.broadcast_to(bars[:, None], (32, 96, 3))])
-    ffmpeg("-i", plain, "-c", "copy", "-bsf:v", "h264_metadata=transfer_characteristics=16", tmp_path / "hdr.h264")
-    assert frames_of(tmp_path / "hdr.h264")[0].grey[16, 16::32] == pytest.approx([0, 118, 255], abs=5)
+    ffmpeg("-i", plain, "-c", "copy", "-bsf:v", "h264_metadata=transfer_characteristics=16", tmp_path / "hdr.ts")
+    assert frames_of(tmp_path / "hdr.ts")[0].grey[16, 16::32] == pytest.approx([0, 118, 255], abs=5)
 
 
 def test_interlaced_motion_has_no_comb(tmp_path):
