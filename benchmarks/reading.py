@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import cv2
@@ -62,10 +64,10 @@ def our_frames(url: str, max_fps: float | None) -> Iterator[tuple[np.ndarray, in
         yield from ((frame.grey, frame.index) for frame in source)
 
 
-def core_share(stream: Iterator[tuple[np.ndarray, int]], settling: int) -> float:
+def core_share(reader: Callable, url: str, max_fps: float | None, settling: int) -> float:
     """CPU time in all threads from packet to tracks, over the stream's own time, after `settling` frames."""
     watcher, first, start = Watcher(Detector.load("face", min_size=80)), None, 0.0
-    with contextlib.closing(stream):
+    with contextlib.closing(reader(url, max_fps)) as stream:
         for image, index in stream:
             watcher.update(image, index / STREAM_FPS)
             if first is None and index >= settling:
@@ -84,10 +86,11 @@ def streaming(clip: Path, folder: Path) -> None:
         coding = f"-c:v libx264 -preset veryfast -b:v 4M -bf 0 -g {group} -sc_threshold 0".split()
         command = ["ffmpeg", "-v", "error", "-ss", "8", "-t", "4", "-i", clip, "-vf", scaling, *coding, encoded]
         subprocess.run(command, check=True)
-        with contextlib.closing(RtspServer(folder)) as server:
+        with contextlib.closing(RtspServer(folder)) as server, ProcessPoolExecutor(2, get_context("spawn")) as pool:
             url = server.play(encoded, "camera")
             for rate in rates:
-                theirs, ours = (core_share(read(url, rate), 2 * group) for read in (opencv_frames, our_frames))
+                measure = partial(core_share, url=url, max_fps=rate, settling=3 * group)
+                theirs, ours = pool.map(measure, (opencv_frames, our_frames))  # at once, under the same load
                 rows.append(
                     (f"{key_seconds}", f"{rate or 'all'}", f"{theirs:.1%}", f"{ours:.1%}", f"{theirs / ours:.2f}")
                 )

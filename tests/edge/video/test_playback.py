@@ -223,6 +223,15 @@ def test_a_hardware_decoder_serves_only_while_it_is_right(structured, monkeypatc
     assert np.array_equal([each.to_ndarray() for each in seen], expected)
 
 
+def test_an_accelerator_that_lacks_the_codec_is_not_taken_for_hardware(structured, monkeypatch):
+    monkeypatch.setattr(decoders, "_distrusted", set())
+    monkeypatch.setattr(decoders, "hardware_decoders", lambda codec: [(codec, decoders.HWAccel("opencl"))])
+    with av.open(str(structured["camera"])) as container:
+        decoder = decoders.LiveDecoder(container.streams.video[0].codec_context, hardware=True)
+        assert len(decoder.decode(next(container.demux()))) == 1
+    assert decoder.can_skip
+
+
 def test_a_live_decoder_takes_up_frame_threads_only_when_it_is_overworked(structured, monkeypatch):
     for load in 0.5, 1.0:
         now = SimpleNamespace(seconds=0.0)

@@ -118,6 +118,8 @@ class LiveDecoder(SoftwareDecoder):
         for name, accelerator in () if self._codec in _distrusted else hardware_decoders(self._codec):
             with contextlib.suppress(av.FFmpegError, ValueError, RuntimeError):
                 context = self._new_context(name, accelerator)
+                if accelerator and not context.is_hwaccel:  # PyAV has quietly given a software decoder
+                    continue
                 context.open()
                 self._hardware, self._trial_left = context, TRIAL_PACKETS
                 _distrusted.add(self._codec)  # until it passes, so that a driver that hangs is not asked again
