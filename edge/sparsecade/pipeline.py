@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.detections import Detection, Detections
+from sparsecade.detect.detections import FACE, Detection, Detections, may_be_face
 from sparsecade.detect.detector import Detector
+from sparsecade.video.lines import Crossing, Line
 from sparsecade.video.motion import Region
 from sparsecade.video.sources import EndOfSource, Frame, Source
 from sparsecade.video.tracks import LIFETIME, Track
@@ -20,6 +23,8 @@ from sparsecade.video.zones import Zone
 if TYPE_CHECKING:
     from sparsecade.eyes import EyeFinder
     from sparsecade.recognition import Recogniser, TrackNamer
+
+Annotate = Callable[[np.ndarray, list[Detection]], list[Detection]]
 
 
 class Observation(NamedTuple):
@@ -31,6 +36,7 @@ class Observation(NamedTuple):
     entered: list[Track]
     left: list[Track]
     identified: list[Track]  # whose name is new
+    crossings: list[Crossing]
     regions: list[Region]
 
 
@@ -42,14 +48,15 @@ class Pipeline:
         detectors: Sequence[Detector],
         *,
         zones: Iterable[Zone] = (),
+        lines: Iterable[Line] = (),
         motion: bool = True,
         lifetime: float = LIFETIME,
         eyes: bool = False,
         recogniser: "Recogniser | None" = None,
     ) -> None:
-        self.detectors, self.motion = tuple(detectors), motion
+        self.detectors, self.lines, self.motion = tuple(detectors), tuple(lines), motion
         self._new_watcher = functools.partial(
-            Watcher, self.detectors, zones=tuple(zones), motion=motion, lifetime=lifetime
+            Watcher, self.detectors, zones=tuple(zones), lines=self.lines, motion=motion, lifetime=lifetime
         )
         self._watcher = self._new_watcher()
         self._finder: EyeFinder | None = None
@@ -76,6 +83,11 @@ class Pipeline:
         """Which of a detection's optional fields are filled in."""
         return ("eyes",) * (self._finder is not None) + ("name",) * (self._namer is not None)
 
+    @property
+    def counts(self) -> Counter[tuple[str, str, str | None]]:
+        """The crossings since the last `reset`, by line, direction and label."""
+        return self._watcher.counts
+
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that no frame waits for one."""
         for detector in self.detectors:
@@ -100,28 +112,36 @@ class Pipeline:
         """The objects in a photo, surest first."""
         detections = functools.reduce(Detections.merged, (each.find(image) for each in self.detectors)).as_list()
         if self._finder:
-            detections = self._finder.annotate(image, detections)
+            detections = self._annotated(image, detections, self._finder.annotate)
         if namer := self._namer:
-            detections = namer.recogniser.annotate(image, detections)
+            detections = self._annotated(image, detections, namer.in_photo, people=True)
         return detections
 
     def frame(self, frame: Frame) -> Observation:
         """Take the source's next frame."""
         watcher, identified = self._watcher, []
-        detections = watcher.update(frame.image, frame.seconds)
+        image = frame.image
+        detections = watcher.update(image, frame.seconds)
         if self._finder:
-            detections = self._finder.annotate(frame.image, detections)
+            detections = self._annotated(image, detections, self._finder.annotate)
         with self._naming:
             if namer := self._namer:
                 for track in watcher.left:
                     namer.forget(track.id)
-                detections = namer.update(frame.image, detections)
+                detections = self._annotated(image, detections, namer.update, people=True)
                 for track in watcher.tracks:
                     track.name = namer.name(track.id)
                 announced = {found.track for found in namer.identified}
                 identified = [track for track in watcher.tracks if track.id in announced]
         return Observation(
-            frame, detections, watcher.tracks, watcher.entered, watcher.left, identified, watcher.regions
+            frame,
+            detections,
+            watcher.tracks,
+            watcher.entered,
+            watcher.left,
+            identified,
+            watcher.crossings,
+            watcher.regions,
         )
 
     def watch(
@@ -156,6 +176,18 @@ class Pipeline:
         self.finish()
         self._watcher = self._new_watcher()
 
+    def _annotated(
+        self, image: np.ndarray, detections: list[Detection], annotate: Annotate, people: bool = False
+    ) -> list[Detection]:
+        """The detections after `annotate` has seen the faces and, if asked, the people.
+
+        Where a detector has the class `face`, no other class is taken for one.
+        """
+        only_faces = FACE in self.classes
+        chosen = [each.label == FACE or not only_faces if may_be_face(each) else people for each in detections]
+        annotated = iter(annotate(image, list(itertools.compress(detections, chosen))))
+        return [next(annotated) if taken else each for each, taken in zip(detections, chosen, strict=True)]
+
 
 class CropPipeline(Pipeline):
     """For pictures and frames that are each one face, already cut out. Its box is the whole picture."""
@@ -166,4 +198,4 @@ class CropPipeline(Pipeline):
         return [Detection((0, 0, width, height), 1.0, name=name)]
 
     def frame(self, frame: Frame) -> Observation:
-        return Observation(frame, self.photo(frame.image), [], [], [], [], [])
+        return Observation(frame, self.photo(frame.image), [], [], [], [], [], [])

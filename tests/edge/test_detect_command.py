@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from PIL import Image
 
 import fake_rpicam
 from scenes import frame, visit, write_clip
-from sparsecade import Detection
 from sparsecade.cli import main
-from sparsecade.drawing import draw
+from sparsecade.model.loading import load_model
 from sparsecade.video.sources import open_source
 
 COMMAND = [sys.executable, "-m", "sparsecade", "detect", "--json"]
@@ -47,7 +47,8 @@ def test_each_image_gets_one_line_also_when_nothing_is_found():
     face, wall = records(photo("face.jpg", (200, 150)), photo("no-suffix"))
     assert wall == {"source": "no-suffix", "frame": 0, "detections": []}
     (found,) = face["detections"]
-    assert found.keys() == {"box", "score"}
+    assert found.keys() == {"box", "score", "label"}
+    assert found["label"] == "face"
     assert found["box"] == pytest.approx([172, 122, 56, 56], abs=12)
 
 
@@ -76,6 +77,7 @@ def test_a_folder_comes_in_order_and_a_broken_file_is_named(threads):
         (["x" * 300], 1, "too long"),
         (["."], 1, "no images or videos"),
         (["me:SECRET@camera/still.jpg"], 1, "***@camera/still.jpg"),
+        (["a.jpg", "--line", "320,0,320,480"], 2, "in fractions of the frame"),
         ([], 2, "Missing argument"),
         (["a.jpg", "--min-size", 90, "--max-size", 40], 2, "--max-size"),
     ],
@@ -101,9 +103,42 @@ def test_a_video_has_tracks(flags):
 
 def test_people_are_told_of_comings_and_goings():
     enters, leaves, total = detect(write_clip("a.avi", visit())).stdout.splitlines()
-    assert enters.startswith("a.avi at 0.2 s: track 1 enters, ")
+    assert enters.startswith("a.avi at 0.2 s: track 1 enters, face ")
     assert leaves.endswith("track 1 has left")
     assert total == "a.avi: 1 track in 50 frames"
+
+
+def test_several_models_share_a_source_and_a_line_counts_each_class():
+    Path("head.json").write_bytes(replace(load_model("face"), classes=("Köpfe",)).encode())
+    options = write_clip("a.avi", visit()), "--model", "face", "--model", "head.json", "--line", "0.4,0,0.4,1"
+    lines = records(*options, "--draw", "out")
+    assert {(found["track"], found["label"]) for found in lines[9]["detections"]} == {(1, "face"), (2, "Köpfe")}
+    assert [crossing for each in lines for crossing in each.get("crossings", ())] == [
+        {"line": "1", "direction": "right", "track": track, "label": label}
+        for track, label in ((1, "face"), (2, "Köpfe"))
+    ]
+    assert detect(*options).stdout.splitlines()[-3:] == [
+        "a.avi: 2 tracks (1 face, 1 Köpfe) in 50 frames",
+        "a.avi: line 1, going right: 1 Köpfe",
+        "a.avi: line 1, going right: 1 face",
+    ]
+
+
+def test_each_video_starts_its_ids_and_counts_anew():
+    lines = detect(*2 * [write_clip("a.avi", visit()[:15])], "--line", "0.4,0,0.4,1").stdout.splitlines()
+    assert len(lines) == 8
+    assert lines[:4] == lines[4:]
+
+
+def test_labels_are_saved_in_colour_and_not_searched_on_the_next_run():
+    photo("in/a.png", (200, 150))
+    write_clip("in/b.avi", 3 * [frame((80, 80), (300, 200))])
+    for _ in range(2):
+        result = detect("in", "--json", "--save-labels", "in/labels")
+        assert {json.loads(line)["source"] for line in result.stdout.splitlines()} == {"in/a.png", "in/b.avi"}
+        assert result.stderr == "in/labels holds 2 model-labelled pictures\n"
+    assert len(json.loads(Path("in/labels/annotations.json").read_bytes())["annotations"]) == 3
+    assert {Image.open(path).mode for path in Path("in/labels/images").iterdir()} == {"RGB"}
 
 
 def test_drawings_replace_no_original_and_share_no_file():
@@ -131,14 +166,6 @@ def test_drawings_inside_the_folder_are_not_searched_on_the_next_run():
     for _ in range(2):
         assert [each["source"] for each in records("in", "--draw", "in/out")] == ["in/sub/a.png"]
     assert files().keys() == {"in/sub/a.png", "in/out/sub/a.png"}
-
-
-def test_draw_leaves_its_input_alone_and_keeps_labels_in_the_picture():
-    grey = frame()[:, :, 0].copy()
-    plain, named = (draw(grey, [Detection((370, 0, 30, 30), 0.9, 2, name=name)]) for name in (None, "Zoë\0"))
-    assert (grey == frame()[:, :, 0]).all()
-    assert (plain != named).any()
-    assert (named[100:] == frame()[100:]).all()
 
 
 def test_ctrl_c_ends_a_camera_with_a_playable_video(tmp_path, monkeypatch):

@@ -7,10 +7,10 @@ import click
 
 from sparsecade.cli.options import (
     Number,
-    load_detector,
+    load_detectors,
     max_size_option,
     min_size_option,
-    model_option,
+    models_option,
     no_motion_option,
     threads_option,
 )
@@ -30,7 +30,7 @@ from sparsecade.recognition import Recogniser
     metavar="T",
     help="Least score for a name; 0 always names the nearest person.  [default: 0.5]",
 )
-@model_option
+@models_option
 @min_size_option
 @max_size_option
 @threads_option
@@ -40,7 +40,7 @@ def command(
     people: Path,
     crops: bool,
     threshold: float | None,
-    model: str,
+    models: tuple[str, ...],
     min_size: int | None,
     max_size: int | None,
     threads: int,
@@ -57,6 +57,6 @@ def command(
       sparsecade identify visitor.jpg --people people.bin
       sparsecade identify /dev/video0 --people people.bin --json
     """
-    detector = load_detector(model, min_size=min_size, max_size=max_size, threads=threads)
+    detectors = load_detectors(models, min_size=min_size, max_size=max_size, threads=threads)
     recogniser = Recogniser.load(people, threshold)
-    process((CropPipeline if crops else Pipeline)([detector], motion=not no_motion, recogniser=recogniser), **sources)
+    process((CropPipeline if crops else Pipeline)(detectors, motion=not no_motion, recogniser=recogniser), **sources)

@@ -19,8 +19,11 @@ class Input(NamedTuple):
     within: Path | None = None  # its path inside the folder that was named
 
 
-def expand(specs: Iterable[str]) -> Iterator[Input | InputError]:
-    """The inputs in order, with an error in the place of a folder that gives none."""
+def expand(specs: Iterable[str], skip: Path | None = None) -> Iterator[Input | InputError]:
+    """The inputs in order, with an error in the place of a folder that gives none.
+
+    The folder `skip` is left out where it lies inside one that is named.
+    """
     for spec in specs:
         if not spec:  # such as a shell variable that was not set
             yield InputError("a source's name is empty")
@@ -33,6 +36,8 @@ def expand(specs: Iterable[str]) -> Iterator[Input | InputError]:
         except InputError as error:
             yield error
             continue
+        if skip and (inner := skip.resolve()) != Path(spec).resolve() and inner.is_relative_to(Path(spec).resolve()):
+            paths = [path for path in paths if not path.resolve().is_relative_to(inner)]
         if not paths:
             yield InputError(f"{spec}: no images or videos in this folder")
         skipped = len(Path(spec).parts)

@@ -1,7 +1,7 @@
 """The options of every command that runs a detector."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -26,6 +26,15 @@ class Number(click.FloatRange):
 
 model_option = click.option(
     "--model", default="face", show_default=True, metavar="NAME|FILE", help="A shipped model, or a model file."
+)
+models_option = click.option(
+    "--model",
+    "models",
+    multiple=True,
+    default=["face"],
+    show_default=True,
+    metavar="NAME|FILE",
+    help="A shipped model, or a model file. Repeat it to run several.",
 )
 min_size_option = click.option(
     "--min-size", type=click.IntRange(1), metavar="PX", help="Smallest box width.  [default: the model's window]"
@@ -59,3 +68,8 @@ def load_detector(model: str, **settings: Any) -> "Detector":
         return Detector(loaded, **settings)
     except InputError as error:
         raise click.UsageError(str(error).replace("max_size", "--max-size")) from error
+
+
+def load_detectors(models: Sequence[str], **settings: Any) -> list["Detector"]:
+    """A detector for each value of `models_option`. A model that is named twice runs once."""
+    return [load_detector(model, **settings) for model in dict.fromkeys(models)]

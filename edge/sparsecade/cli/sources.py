@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from sparsecade.cli.drawn_files import DrawnFiles, VideoWriter, write_picture
 from sparsecade.cli.inputs import Input, expand
@@ -20,13 +21,18 @@ from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
 from sparsecade.errors import InputError
 from sparsecade.io.images import read_image
+from sparsecade.io.memory import enough_memory
+from sparsecade.labelling import FrameCollector
 from sparsecade.parallel import ahead, cores
 from sparsecade.pipeline import Pipeline
 from sparsecade.video.sources import is_live, open_source
 from sparsecade.video.sources.base import EXPOSURES
+from sparsecade.wording import counted
 
 MAX_PHOTOS_AT_ONCE = 8
 INTERRUPTED = 130
+
+Job = tuple[Input, Path | None]  # an input, and the file for its drawing
 
 _OPTIONS: list[Callable] = [
     click.argument("sources", metavar="SOURCE...", nargs=-1, required=True),
@@ -54,20 +60,31 @@ def source_options(command: Command) -> Command:
     return command
 
 
-def process(pipeline: Pipeline, sources: Sequence[str], folder: Path | None, as_json: bool, **camera: Any) -> None:
+def process(
+    pipeline: Pipeline,
+    sources: Sequence[str],
+    folder: Path | None,
+    as_json: bool,
+    save_labels: Path | None = None,
+    max_saved: int | None = None,
+    **camera: Any,
+) -> None:
     """Search every source and print what is found. One that fails is named, and makes the exit status 1."""
     printer = (JsonPrinter if as_json else TextPrinter)(pipeline.fields)
     on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that `timeout` leaves a finished drawing
     try:
-        for is_image, jobs in itertools.groupby(_plan(sources, folder, printer), lambda job: job[0].is_image):
-            if is_image:
-                _photos(pipeline, list(jobs), printer)
-                continue
-            for source, target in jobs:
-                try:
-                    _video(pipeline, source, target, printer, camera)
-                except InputError as error:
-                    printer.error(str(error))
+        planned = list(_plan(sources, folder, save_labels, printer))
+        with _collecting(save_labels, max_saved, pipeline, printer) as collector:
+            for is_image, jobs in itertools.groupby(planned, lambda job: job[0].is_image):
+                if is_image:
+                    _photos(pipeline, list(jobs), printer, collector)
+                    continue
+                for source, target in jobs:
+                    try:
+                        with enough_memory(source.name):
+                            _video(pipeline, source, target, printer, collector, camera)
+                    except InputError as error:
+                        printer.error(str(error))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except BrokenPipeError:  # the reader has what it wanted
@@ -78,10 +95,9 @@ def process(pipeline: Pipeline, sources: Sequence[str], folder: Path | None, as_
     sys.exit(int(printer.failed))
 
 
-def _plan(specs: Sequence[str], folder: Path | None, printer: JsonPrinter) -> Iterator[tuple[Input, Path | None]]:
-    """Each input, and the file for its drawing."""
+def _plan(specs: Sequence[str], folder: Path | None, labels: Path | None, printer: JsonPrinter) -> Iterator[Job]:
     inputs = []
-    for each in expand(specs):
+    for each in expand(specs, skip=labels):
         if isinstance(each, InputError):
             printer.error(str(each))
         else:
@@ -93,20 +109,38 @@ def _plan(specs: Sequence[str], folder: Path | None, printer: JsonPrinter) -> It
         yield each, files.claim(each) if files else None
 
 
-def _photos(pipeline: Pipeline, jobs: list[tuple[Input, Path | None]], printer: JsonPrinter) -> None:
-    def look(job: tuple[Input, Path | None]) -> list[Detection] | InputError:
+@contextlib.contextmanager
+def _collecting(
+    folder: Path | None, most: int | None, pipeline: Pipeline, printer: JsonPrinter
+) -> Iterator[FrameCollector | None]:
+    if folder is None:
+        yield None
+        return
+    collector = FrameCollector(folder, pipeline.detectors, max_frames=most)
+    try:
+        yield collector
+    finally:
+        collector.close()
+        printer.note(f"{collector.folder} holds {counted(len(collector), 'model-labelled picture')}")
+
+
+def _photos(pipeline: Pipeline, jobs: list[Job], printer: JsonPrinter, collector: FrameCollector | None) -> None:
+    def look(job: Job) -> tuple[list[Detection], np.ndarray | None] | InputError:
+        """A photo's detections and, if it may be saved, its pixels."""
         source, target = job
         try:
-            image = read_image(source.spec, colour=None if pipeline.needs_colour else False)
+            with enough_memory(source.name):
+                shown = target is not None or collector is not None
+                image = read_image(source.spec, colour=None if shown or pipeline.needs_colour else False)
+                try:
+                    detections = pipeline.photo(image)
+                except InputError as error:
+                    return InputError(f"{source.name}: {error}")
+                if target:
+                    write_picture(target, draw(image, detections, classes=pipeline.classes))
         except InputError as error:
             return error
-        try:
-            detections = pipeline.photo(image)
-        except InputError as error:
-            return InputError(f"{source.name}: {error}")
-        if target:
-            write_picture(target, draw(read_image(source.spec, colour=True), detections))
-        return detections
+        return detections, None if collector is None else image
 
     printer.start_progress(len(jobs), "images")
     with contextlib.closing(ahead(look, jobs, _photos_at_once())) as results:
@@ -114,7 +148,10 @@ def _photos(pipeline: Pipeline, jobs: list[tuple[Input, Path | None]], printer: 
             if isinstance(result, InputError):
                 printer.error(str(result))
             else:
-                printer.photo(source.name, result)
+                detections, image = result
+                printer.photo(source.name, detections)
+                if collector is not None and image is not None:
+                    collector.offer(image, Path(source.name).stem)
             printer.advance()
 
 
@@ -126,7 +163,14 @@ def _photos_at_once() -> int:
     return min(cores(), MAX_PHOTOS_AT_ONCE)
 
 
-def _video(pipeline: Pipeline, video: Input, target: Path | None, printer: JsonPrinter, camera: dict[str, Any]) -> None:
+def _video(
+    pipeline: Pipeline,
+    video: Input,
+    target: Path | None,
+    printer: JsonPrinter,
+    collector: FrameCollector | None,
+    camera: dict[str, Any],
+) -> None:
     if is_live(video.spec):
         pipeline.warm_up()  # or the first seconds would be dropped
     with contextlib.ExitStack() as stack:
@@ -137,11 +181,19 @@ def _video(pipeline: Pipeline, video: Input, target: Path | None, printer: JsonP
         printer.start_progress(source.length, "frames")
         try:
             for seen in filter(None, pipeline.watch(source)):
+                frame = seen.frame
                 printer.frame(source.name, seen)
                 if writer:
                     scanned.append(seen.regions if pipeline.motion else [])
                     regions = list(itertools.chain(*scanned))
-                    writer.write(draw(seen.frame.image, seen.detections, regions), seen.frame.seconds)
+                    marks: dict[str, Any] = {
+                        "lines": pipeline.lines,
+                        "counts": pipeline.counts,
+                        "classes": pipeline.classes,
+                    }
+                    writer.write(draw(frame.image, seen.detections, regions, **marks), frame.seconds)
+                if collector is not None:
+                    collector.offer(frame.image, f"{Path(source.name).stem}-{frame.index:06}", frame.seconds)
                 count += 1
                 printer.advance()
         except KeyboardInterrupt:
@@ -149,6 +201,7 @@ def _video(pipeline: Pipeline, video: Input, target: Path | None, printer: JsonP
                 sys.exit(int(printer.failed))
             raise
         finally:
+            counts = pipeline.counts
             pipeline.reset()
             printer.end_progress()
-            printer.video_end(source.name, count, source.dropped)
+            printer.video_end(source.name, count, source.dropped, counts)

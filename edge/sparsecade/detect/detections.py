@@ -8,6 +8,13 @@ import numpy as np
 Box = tuple[int, int, int, int]
 Point = tuple[float, float]
 
+FACE, PERSON = "face", "person"  # the labels of the shipped models
+
+
+def is_person(label: str | None) -> bool:
+    """Whether a label is that of whole people, in any letter case."""
+    return label is not None and label.lower() == PERSON
+
 
 @dataclass(frozen=True, slots=True)
 class Detection:
@@ -19,6 +26,11 @@ class Detection:
     eyes: tuple[Point, Point] | None = None
     name: str | None = None
     label: str | None = None
+
+
+def may_be_face(found: Detection) -> bool:
+    """Whether to look for eyes and a name. One's own face model can have any label, so only people are left out."""
+    return not is_person(found.label)
 
 
 @dataclass(frozen=True, slots=True)

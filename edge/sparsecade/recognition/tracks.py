@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from sparsecade.detect.detections import Detection
+from sparsecade.detect.detections import Detection, is_person, may_be_face
+from sparsecade.recognition.bodies import BodyNamer, with_named_bodies
 from sparsecade.recognition.recogniser import Recogniser
 
 State = Literal["known", "unknown", "undetermined"]
@@ -14,8 +15,8 @@ State = Literal["known", "unknown", "undetermined"]
 MEMORY = 20  # faces: older ones fade, so a track that passes to someone else loses its name
 PATIENCE = 10  # faces without a name, after which a track is unknown
 MAX_TRACKS = 1000
-_DOUBT = 0.12  # taken off the similarity of one face, and its n-th part off the mean of n
-_HOLD = 0.14  # added for the name that a track has, so that a turn of the head does not lose it
+SMALL_SAMPLE_MARGIN = 0.12  # taken off the similarity of one face, and its n-th part off the mean of n
+HYSTERESIS = 0.14  # added for the name that a track has, so that a turn of the head does not lose it
 
 
 @dataclasses.dataclass
@@ -33,35 +34,48 @@ class TrackNamer:
         self.recogniser = recogniser
         self.identified: list[Detection] = []
         self._tracks: dict[int, _Evidence] = {}
+        self._bodies = BodyNamer()
 
     def update(self, frame: np.ndarray, detections: Iterable[Detection]) -> list[Detection]:
-        """The detections with their track's `name`, which is None until it is known."""
+        """The detections with their track's `name`, which is None until it is known. A person gets the face's."""
         self.identified = []
-        return [self._named(frame, found) for found in detections]
+        named = [self._named(frame, found) if may_be_face(found) else found for found in detections]
+        self._bodies.update(named, lambda track_id: self.state(track_id) == "unknown")
+        return [self._named_body(found) if is_person(found.label) else found for found in named]
+
+    def in_photo(self, image: np.ndarray, detections: Iterable[Detection]) -> list[Detection]:
+        """The same for a photo, which leaves the tracks alone."""
+        recogniser = self.recogniser
+        return with_named_bodies(
+            [recogniser.annotate(image, [found])[0] if may_be_face(found) else found for found in detections]
+        )
 
     def state(self, track_id: int) -> State:
         """An unknown track is still watched, and may yet become known."""
         evidence = self._tracks.get(track_id)
-        if evidence and evidence.name is not None:
+        if self.name(track_id) is not None:
             return "known"
         return "unknown" if evidence and evidence.faces >= PATIENCE else "undetermined"
 
     def name(self, track_id: int) -> str | None:
         """The name that a track has now."""
         evidence = self._tracks.get(track_id)
-        return evidence.name if evidence else None
+        return self._bodies.names.get(track_id, evidence.name if evidence else None)
 
     def forget(self, track_id: int) -> None:
         """Drop the evidence of a track that has ended."""
         self._tracks.pop(track_id, None)
+        self._bodies.forget(track_id)
 
     def replace(self, recogniser: Recogniser) -> None:
         """Go on with other people. A track keeps its name if that person is still enrolled; the others start anew."""
         kept = set(recogniser.names)
+        for track_id in [track_id for track_id, name in self._bodies.names.items() if name not in kept]:
+            self._bodies.forget(track_id)
         self._tracks = {
             track_id: _Evidence(self._carried(evidence, recogniser), evidence.faces, evidence.name, evidence.announced)
             for track_id, evidence in self._tracks.items()
-            if evidence.name in kept
+            if evidence.name in kept or track_id in self._bodies.names
         }
         self.recogniser = recogniser
 
@@ -84,9 +98,16 @@ class TrackNamer:
         similarities = self.recogniser.compare(self.recogniser.finder.locate(frame, found.box))
         if similarities is not None:
             self._weigh(evidence, similarities)
-        found = dataclasses.replace(found, name=evidence.name)
-        if found.track is not None and evidence.name not in (None, evidence.announced):
-            evidence.announced = evidence.name
+        return self._announced(dataclasses.replace(found, name=evidence.name), evidence)
+
+    def _named_body(self, found: Detection) -> Detection:
+        if found.track not in self._bodies.names:
+            return found
+        return self._announced(dataclasses.replace(found, name=self.name(found.track)), self._evidence(found.track))
+
+    def _announced(self, found: Detection, evidence: _Evidence) -> Detection:
+        if found.track is not None and found.name not in (None, evidence.announced):
+            evidence.announced = found.name
             self.identified.append(found)
         return found
 
@@ -94,7 +115,7 @@ class TrackNamer:
         evidence.faces += 1
         count = min(evidence.faces, MEMORY)
         evidence.mean += (similarities - evidence.mean) / count
-        support = evidence.mean - _DOUBT / count
+        support = evidence.mean - SMALL_SAMPLE_MARGIN / count
         if evidence.name is not None and self.recogniser.decide(support).nearest == evidence.name:
-            support += _HOLD
+            support += HYSTERESIS
         evidence.name = self.recogniser.decide(support).name

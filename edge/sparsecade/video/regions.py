@@ -19,14 +19,14 @@ class Margin(NamedTuple):
     factor: float
 
 
-NEEDED = Margin(0.1, 1.35)  # holds the windows that find an object
-ROOMY = Margin(0.25, 1.7)  # leaves room for it to move and grow
+FINDING = Margin(0.1, 1.35)  # holds the windows that find an object
+FOLLOWING = Margin(0.25, 1.7)  # leaves room for it to move and grow
 ANY_SIZE = 2**20
 _PASSES = 3
 _STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
 
 
-def around(box: Sequence[float], window: tuple[int, int], margin: Margin = ROOMY) -> Region:
+def around(box: Sequence[float], window: tuple[int, int], margin: Margin = FOLLOWING) -> Region:
     """The windows about a box, which the frame's edge may have cut short."""
     x, y, width, height = box
     size = max(width, height * window[0] / window[1])
@@ -56,7 +56,7 @@ def scan(
     for remaining in reversed(range(_PASSES if regions else 0)):
         found = detector.find(image, np.array(asked), 0.0, threshold)
         boxes = found.boxes.tolist() if remaining else []
-        cut = np.array([not _is_covered(around(box, detector.window, NEEDED), asked) for box in boxes], bool)
+        cut = np.array([not _is_covered(around(box, detector.window, FINDING), asked) for box in boxes], bool)
         if not cut.any():
             return suppress_overlaps(whole, found), scanned
         whole = suppress_overlaps(whole, found[~cut])
@@ -82,15 +82,8 @@ def suppress_overlaps(earlier: Detections, later: Detections) -> Detections:
     if not earlier or not later:
         return earlier or later
     same = duplicates(earlier.boxes, later.boxes)
-    wins = ~(same & (earlier.scores[:, None] >= later.scores)).any(axis=0)
+    wins = (same & (earlier.scores[:, None] >= later.scores)).sum(axis=0) == 0
     return earlier[~same[:, wins].any(axis=1)].merged(later[wins])
-
-
-def with_resting(found: Detections, resting: Detections) -> Detections:
-    """What a scan found, and the earlier detections that it did not find anew."""
-    if not found or not resting:
-        return found or resting
-    return found.merged(resting[~duplicates(resting.boxes, found.boxes).any(axis=1)])
 
 
 def duplicates(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -2,15 +2,17 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
-from sparsecade.detect.detections import Detection
+from sparsecade.detect.detections import Detection, is_person
 from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
 from sparsecade.io.arrays import checked_pixels
+from sparsecade.video.lines import Crossing, Line, LineCounter
 from sparsecade.video.motion import SQUARE, Motion, Region, sample_step
 from sparsecade.video.search import RegionSearch
 from sparsecade.video.tracks import LIFETIME, Track, Tracker
@@ -29,16 +31,17 @@ class _CameraView:
         self.shape = shape
         self.zones = ZoneMap(zones, shape[1], shape[0])
         step = sample_step(min(each.smallest * min(each.window) // each.window[0] for each in detectors))
-        self.motion = Motion(self.zones.mask(SQUARE * step), step)
-        self.searches = [RegionSearch(each, self.zones.bounds(), self.zones.confined, now) for each in detectors]
+        by_feet = any(is_person(label) for each in detectors for label in each.classes)
+        self.motion = Motion(self.zones.mask(SQUARE * step, by_feet), step)
+        self.searches = [RegionSearch(each, self.zones, now) for each in detectors]
 
 
 class Watcher:
     """Finds and follows objects in the frames of one fixed camera. Call it from one thread at a time.
 
     `detector` is one detector or several. Without `motion`, every frame is scanned whole. A track ends when its object
-    has not been seen for `lifetime` seconds. After each `update`, `entered`, `left` and `tracks` hold tracks, and
-    `regions` what was scanned.
+    has not been seen for `lifetime` seconds. After each `update`, `entered`, `left` and `tracks` hold tracks,
+    `crossings` the lines that they crossed, and `regions` what was scanned.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class Watcher:
         detector: Detector | Sequence[Detector],
         *,
         zones: Iterable[Zone] = (),
+        lines: Iterable[Line] = (),
         motion: bool = True,
         lifetime: float = LIFETIME,
     ) -> None:
@@ -55,6 +59,7 @@ class Watcher:
         if not lifetime > 0:
             raise InputError(f"lifetime must be positive, not {lifetime}")
         self.zones, self.motion = tuple(zones), motion
+        self._counter = LineCounter(lines)
         ids = itertools.count(1)
         self._trackers = [Tracker(each.threshold, ids, lifetime) for each in self.detectors]
         self._view: _CameraView | None = None
@@ -78,6 +83,16 @@ class Watcher:
         return [track for tracker in self._trackers for track in tracker.left]
 
     @property
+    def crossings(self) -> list[Crossing]:
+        """The crossings of lines that the last frame completed."""
+        return self._counter.crossings
+
+    @property
+    def counts(self) -> Counter[tuple[str, str, str | None]]:
+        """All crossings so far, by line, direction and label."""
+        return self._counter.counts
+
+    @property
     def regions(self) -> list[Region]:
         """What the last frame scanned."""
         return [region for search in self._view.searches for region in search.regions] if self._view else []
@@ -97,27 +112,26 @@ class Watcher:
         else:
             jolted = self.motion and view.motion.update(frame)
         if jolted or not self.motion:
-            for search in view.searches:
-                search.scan_all(frame)
+            for search, tracker in zip(view.searches, self._trackers, strict=True):
+                search.scan_all(frame, tracker.all, self._now)
         else:
             self._scan_due(view, frame, before)
         detections = []
-        for detector, search, tracker in zip(self.detectors, view.searches, self._trackers, strict=True):
-            found = search.found
-            if self.zones:
-                found = found[np.array([view.zones.names(box) is not None for box in found.boxes.tolist()], bool)]
-            tracks = tracker.update(found, self._now, jolted)
-            for track in tracks if self.zones else ():
-                track.zones = view.zones.names(track.box) or ()
-            least = detector.threshold
-            detections += [Detection(t.box, t.score, t.id or None, label=t.label) for t in tracks if t.score >= least]
+        for search, tracker in zip(view.searches, self._trackers, strict=True):
+            shown = tracker.update(
+                frame, search.found, self._now, resting=search.resting, zones=view.zones, jolted=jolted
+            )
+            detections += [Detection(track.box, track.score, track.id or None, label=track.label) for track in shown]
+        if self._counter.lines:
+            tracks = [track for tracker in self._trackers for track in tracker.all]
+            self._counter.update(tracks, self.left, frame.shape[1], frame.shape[0])
         return sorted(detections, key=lambda found: -found.score)
 
     def finish(self) -> list[Track]:
         """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
         for tracker in self._trackers:
             tracker.finish()
-        self._view = None
+        self._view, self._counter.crossings = None, []
         return self.left
 
     def _start_view(self, frame: np.ndarray) -> _CameraView:

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import sys
 
 import cv2
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from oracle import texture
 from scenes import HEIGHT, WIDTH, frame, noisy
@@ -173,6 +175,38 @@ def test_zones(detector, zones, expected, motion):
     assert len(found[-1]) == len(expected)
 
 
+@pytest.mark.parametrize("motion", [True, False])
+def test_a_person_whose_feet_are_in_a_zone_is_searched_for_above_it(detector, motion):
+    people = Detector(replace(detector.model, classes=("person",)))
+    watcher = Watcher(people, zones=[Zone("mat", [(0, 0.65), (1, 0.65), (1, 0.95), (0, 0.95)])], motion=motion)
+    watch(watcher, [frame()] + [frame((200 + step, 150), side=220) for step in range(5)])
+    assert [(track.label, track.zones) for track in watcher.tracks] == [("person", ("mat",))]
+
+
+@pytest.mark.parametrize("motion", [True, False])
+def test_a_face_that_walks_out_of_a_zone_is_followed_but_not_reported(detector, motion):
+    watcher, states = Watcher(detector, zones=[Zone("door", LEFT)], motion=motion), []
+    for index, x in enumerate(range(105, 350, 10)):
+        states.append((len(watcher.update(frame((x, 150)), index / 10)), [track.zones for track in watcher.tracks]))
+    assert states[2:] == 8 * [(1, [("door",)])] + 9 * [(0, [("door",)])] + 6 * [(0, [()])]
+
+
+@pytest.mark.parametrize("fps", [1, 10])
+def test_ten_visits_to_one_spot_are_ten_tracks(detector, fps):
+    _, events = watch(Watcher(detector), 10 * (fps * [frame()] + fps * [frame((200, 150))]), fps)
+    assert [number for kind, number in events if kind == "enter"] == list(range(1, 11))
+
+
+def test_several_detectors_find_what_each_finds_alone(detector):
+    detectors = [detector, Detector(replace(detector.model, classes=("head",)), min_size=40)]
+    frames = [frame((x, 150)) for x in range(50, 350, 20)]
+    found, events = watch(Watcher(detectors), frames)
+    for image, both in zip(frames, found, strict=True):
+        for each in detectors:
+            assert_same([one for one in both if one.label in each.classes], each.detect(image))
+    assert events == [("enter", 1), ("enter", 2)]
+
+
 @pytest.mark.parametrize(
     "polygon", [[], [(0, 0), (1, 1)], [(0, 0), (640, 0), (0, 480)], [(0, 0), (0.5, 0.5), (1, 1)], 3]
 )
@@ -207,11 +241,14 @@ def test_nothing_is_kept_of_tracks_that_ended(detector):
     assert blocks[2] - blocks[1] < 100
 
 
-@pytest.mark.parametrize(("clip", "least", "most"), [("corridor.mp4", 23, 30), ("traffic.avi", 0, 0)])
-def test_tracks_in_real_footage(data, detector, clip, least, most):
+@pytest.mark.parametrize(
+    ("clip", "every", "least", "most"),
+    [("corridor.mp4", 1, 23, 30), ("corridor.mp4", 10, 22, 27), ("corridor.mp4", 30, 19, 27), ("traffic.avi", 1, 0, 0)],
+)
+def test_tracks_in_real_footage(data, detector, clip, every, least, most):
     watcher, count = Watcher(detector), 0
     with open_source(data / "video" / clip) as source:
-        for image, seconds, _ in source:
-            watcher.update(image, seconds)
+        for each in itertools.islice(source, 0, None, every):
+            watcher.update(each.image, each.seconds)
             count += len(watcher.entered)
     assert least <= count <= most

@@ -1,0 +1,156 @@
+"""The life of tracks: how they start, are confirmed, and end."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sparsecade.detect.detections import Detections
+from sparsecade.video.tracks.appearance import describe
+from sparsecade.video.tracks.kalman import BoxFilter
+from sparsecade.video.tracks.matching import Sighting, match
+from sparsecade.video.tracks.removal import Snapshot, is_removed, snapshot_step, thinned
+from sparsecade.video.tracks.track import RECENT, Track
+from sparsecade.video.zones import ZoneMap
+
+LIFETIME = 2.8  # of a confirmed track that is not seen
+WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
+
+CONFIRM_SECONDS = 0.15  # at a score of 1. A score near the threshold earns less credit, and a miss costs as much.
+MIN_CREDIT_RATE = 0.053  # confirms a score just at the threshold within 3 s
+LONE_SECONDS, LONE_RATE = 0.75, 0.8  # with frames this far apart, one sighting this far above the threshold is enough
+_SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 2.0  # as far as credit and durations go
+
+EMPTY_SECONDS = 0.35  # unseen, after which a track's place is checked for being empty
+SNAPSHOT_SECONDS = 0.2  # between those checks, and between the snapshots for them
+
+
+class Tracker:
+    """`all` has every track, confirmed or not. `entered` and `left` have what the last update changed."""
+
+    def __init__(self, threshold: float, ids: Iterator[int], lifetime: float = LIFETIME) -> None:
+        self.all: list[Track] = []
+        self.entered: list[Track] = []
+        self.left: list[Track] = []
+        self._threshold, self._ids, self._lifetime = threshold, ids, lifetime
+        self._before = self._checked = -math.inf
+
+    def update(
+        self,
+        frame: np.ndarray,
+        found: Detections,
+        now: float,
+        *,
+        resting: Sequence[Track] = (),
+        zones: ZoneMap | None = None,
+        jolted: bool = False,
+    ) -> list[Track]:
+        """Take a frame's detections, and return the tracks that have a sure sighting in a watched place.
+
+        `resting` tracks were not scanned for, since nothing moved there. After a jolt of the camera or of the light,
+        objects are looked for further away.
+        """
+        self.entered, self.left = [], []
+        period = min(max(now - self._before, _SHORTEST_FRAME), _LONGEST_FRAME) if self._before > -math.inf else 0.0
+        for track in resting:
+            track.filter.correct(track.box, now)
+            track.seen = now
+        if found:
+            self._take(frame, found, now, jolted)
+        shown = []
+        for track in self.all:
+            in_view = zones.follow(track, now) if zones else track.seen == now
+            if not track.id:
+                self._weigh(track, now, period, in_view or track.watched == now)
+            if in_view:
+                track.watched, track.duration = now, now - track.first + period
+                if track.score >= self._threshold:
+                    track.sure = now
+                    shown.append(track)
+        if self.all and (self.entered or jolted or now - self._checked >= SNAPSHOT_SECONDS):
+            self._check_places(frame, now, jolted)
+        alive = []
+        for track in self.all:
+            if self._is_alive(track, now):
+                alive.append(track)
+            elif track.id:
+                self.left.append(track)
+        self.all, self._before = alive, now
+        return shown
+
+    def rescale(self, across: float, down: float) -> None:
+        """Move the tracks to a frame of another size."""
+        for track in self.all:
+            x, y, width, height = track.box
+            track.box = round(x * across), round(y * down), math.ceil(width * across), math.ceil(height * down)
+            track.filter.rescale(across, down)
+
+    def finish(self) -> None:
+        """End every track."""
+        self.entered, self.left, self.all = [], [track for track in self.all if track.id], []
+        self._before = -math.inf
+
+    def _take(self, frame: np.ndarray, found: Detections, now: float, jolted: bool) -> None:
+        """Give each detection to its track, or to a new one."""
+        rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
+        sightings = [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
+        looks = describe(frame, found)
+        owners = match([track for track in self.all if track.seen < now], sightings, looks, self._before, now, jolted)
+        for index, (box, score, label, _) in enumerate(sightings):
+            if (track := owners.get(index)) is None:
+                track = Track(box, score, label, BoxFilter(box, now), looks[index], first=now)
+                self.all.append(track)
+            else:
+                track.filter.correct(box, now, jolted)
+                if jolted:
+                    track.look = looks[index]
+                else:
+                    track.learn_look(looks[index], now - track.seen)
+            track.box, track.score, track.seen, track.removed = box, score, now, False
+            track.vote(label, score)
+
+    def _weigh(self, track: Track, now: float, period: float, seen: bool) -> None:
+        """Add a frame's evidence to a track that is not confirmed yet."""
+        rate = (track.score - self._threshold) / max(1 - self._threshold, 1e-9) if seen else -1.0
+        if not track.hits:
+            track.first = now
+        seconds = max(period, _SHORTEST_FRAME)
+        track.credit = max(track.credit + seconds * (rate + MIN_CREDIT_RATE * (rate >= 0)) / CONFIRM_SECONDS, 0.0)
+        track.hits = track.hits + (rate >= 0) if track.credit else 0
+        if track.credit >= 1 and track.hits >= _hits_to_confirm(period, rate):
+            track.id, track.watched, track.sure = next(self._ids), now, now
+            self.entered.append(track)
+
+    def _check_places(self, frame: np.ndarray, now: float, jolted: bool) -> None:
+        """Note which hidden objects have been taken away, and keep a snapshot of the visible ones."""
+        self._checked, visible = now, []
+        for track in self.all:
+            if track.id and track.seen == now:
+                visible.append(track)
+            elif jolted:
+                track.snapshot = None
+            elif track.snapshot and not track.removed and now - track.seen >= EMPTY_SECONDS:
+                track.removed = is_removed(track.snapshot, frame)
+        if visible:
+            step = snapshot_step([track.box for track in visible])
+            pixels = thinned(frame, step).copy()
+            for track in visible:
+                track.snapshot = Snapshot(pixels, step, track.box)
+
+    def _is_alive(self, track: Track, now: float) -> bool:
+        if not track.id:
+            return now - track.seen <= RECENT
+        if track.removed and any(_stands_at(other, track) for other in self.entered):
+            return False
+        return now - track.watched < self._lifetime and now - track.sure < WEAK_LIFETIMES * self._lifetime
+
+
+def _hits_to_confirm(period: float, rate: float) -> int:
+    """The fewer frames there are, the fewer show an object that passes."""
+    if period >= LONE_SECONDS and rate >= LONE_RATE:
+        return 1
+    return 2 if period > RECENT else 3
+
+
+def _stands_at(track: Track, other: Track) -> bool:
+    return math.hypot(track.filter.x - other.filter.x, track.filter.y - other.filter.y) < other.filter.size / 2
