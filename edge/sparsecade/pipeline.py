@@ -1,12 +1,10 @@
 """A photo or a frame through detection, tracking, eyes and names: for the command line and the service alike."""
 
-import contextlib
 import functools
 import itertools
-import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from sparsecade.detect.detections import FACE, Detection, Detections, may_be_fac
 from sparsecade.detect.detector import Detector
 from sparsecade.video.lines import Crossing, Line
 from sparsecade.video.motion import Region
-from sparsecade.video.sources import EndOfSource, Frame, Source
+from sparsecade.video.sources import Frame
 from sparsecade.video.tracks import LIFETIME, Track
 from sparsecade.video.watcher import Watcher, warm_up
 from sparsecade.video.zones import Zone
@@ -120,7 +118,7 @@ class Pipeline:
     def frame(self, frame: Frame) -> Observation:
         """Take the source's next frame."""
         watcher, identified = self._watcher, []
-        image = frame.image
+        image = frame.image if self.needs_colour else frame.grey
         detections = watcher.update(image, frame.seconds)
         if self._finder:
             detections = self._annotated(image, detections, self._finder.annotate)
@@ -143,24 +141,6 @@ class Pipeline:
             watcher.crossings,
             watcher.regions,
         )
-
-    def watch(
-        self, source: Source, fps: float | None = None, timeout: float | None = None
-    ) -> Iterator[Observation | None]:
-        """Take the source's frames until it ends, and at most `fps` of them a second.
-
-        With a `timeout`, None stands for each frame that is skipped and each time that none came, so that the caller
-        is never kept waiting.
-        """
-        period, due = 1 / fps if fps else 0.0, -math.inf
-        with contextlib.suppress(EndOfSource):
-            while True:
-                frame = source.read(timeout)
-                if frame is not None and (not period or frame.seconds >= due):
-                    due = max(due + period, frame.seconds + period / 2)
-                    yield self.frame(frame)
-                elif timeout is not None:
-                    yield None
 
     def finish(self) -> list[Track]:
         """End all tracks and return them. The next frame is a first frame, and ids go on rising."""
@@ -198,4 +178,4 @@ class CropPipeline(Pipeline):
         return [Detection((0, 0, width, height), 1.0, name=name)]
 
     def frame(self, frame: Frame) -> Observation:
-        return Observation(frame, self.photo(frame.image), [], [], [], [], [], [])
+        return Observation(frame, self.photo(frame.grey), [], [], [], [], [], [])

@@ -16,7 +16,7 @@ BODY = (0, BOX[1] - 10, 160, 400)
 class Scripted:
     """A detector that finds the boxes that it is given."""
 
-    threshold, window, smallest, needs_colour, verifies = 0.5, (24, 24), 24, False, False
+    threshold, window, smallest, needs_colour = 0.5, (24, 24), 24, False
 
     def __init__(self, label, *boxes):
         self.classes, self.boxes = (label,), boxes
@@ -94,7 +94,16 @@ def test_a_face_belongs_to_a_person_only_where_that_is_clear(faces, bodies, pair
 def test_a_source_is_watched_to_its_end(tmp_path):
     pipeline = Pipeline([Detector.load()])
     with open_source(write_clip(tmp_path / "a.avi", visit())) as source:
-        seen = list(pipeline.watch(source))
+        seen = list(map(pipeline.frame, source))
     assert [each.frame.index for each in seen] == list(range(50))
     assert [[track.id for each in seen for track in getattr(each, kind)] for kind in ("entered", "left")] == [[1], [1]]
     assert pipeline.photo(frame((200, 150))) == Detector.load().detect(frame((200, 150)))
+
+
+@pytest.mark.parametrize("colour", [False, True])
+def test_a_frame_is_converted_to_colour_only_for_a_detector_that_needs_it(colour):
+    detector, shapes = Scripted("part"), []
+    detector.needs_colour = colour
+    detector.find = lambda image, **_: shapes.append(image.ndim) or Detections.of([])
+    Pipeline([detector]).frame(Frame(frame(), 0.0, 0))
+    assert shapes == [3 if colour else 2]

@@ -47,9 +47,17 @@ _OPTIONS: list[Callable] = [
     click.option("--width", type=click.IntRange(1, 16384), metavar="PX", help="Frame width to ask of a camera."),
     click.option("--height", type=click.IntRange(1, 16384), metavar="PX", help="Frame height to ask of a camera."),
     click.option("--fps", type=Number(0.1, 1000), metavar="N", help="Frame rate to ask of a camera."),
+    click.option("--max-fps", type=Number(0.01, 1000), metavar="N", help="Look at no more frames a second than this."),
     click.option("--rotation", type=click.Choice([0, 90, 180, 270]), default=0, help="Turn video frames clockwise."),
     click.option("--exposure", type=click.Choice(EXPOSURES), help="Pi camera: sport keeps moving objects sharp."),
     click.option("--ev", type=Number(-10, 10), metavar="STOPS", help="Pi camera: brighten or darken."),
+    click.option(
+        "--ca-file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="FILE",
+        help="rtsps and https: the authorities to trust, in PEM.",
+    ),
+    click.option("--fingerprint", metavar="SHA256", help="rtsps and https: the one certificate to trust."),
 ]
 
 
@@ -180,8 +188,8 @@ def _video(
         scanned: deque[list] = deque(maxlen=3)  # the regions of one frame alone would flicker
         printer.start_progress(source.length, "frames")
         try:
-            for seen in filter(None, pipeline.watch(source)):
-                frame = seen.frame
+            for frame in source:
+                seen = pipeline.frame(frame)
                 printer.frame(source.name, seen)
                 if writer:
                     scanned.append(seen.regions if pipeline.motion else [])

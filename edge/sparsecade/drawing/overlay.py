@@ -61,7 +61,7 @@ def class_colour(label: str | None, classes: Sequence[str] = ()) -> Colour:
         number = order.index(label) if label in order else 0
     else:
         number = zlib.crc32(label.encode(errors="replace"))
-    red, green, blue = colorsys.hsv_to_rgb((_FIRST_HUE + number * _HUE_STEP) % 1, 0.7 - 0.25 * (number // 5 % 2), 240)
+    red, green, blue = colorsys.hsv_to_rgb((_FIRST_HUE + number * _HUE_STEP) % 1, 0.6 - 0.25 * (number // 5 % 2), 250)
     return round(blue), round(green), round(red)
 
 
