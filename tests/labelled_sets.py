@@ -89,18 +89,102 @@ def write_scenes(folder, count=4, form="coco"):
     return boxes
 
 
+def cvat_text(boxes_by_name, size):
+    shape = '<box label="badge" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>\n'
+    images = "".join(
+        f'<image name="{name}" width="{size[0]}" height="{size[1]}">\n'
+        + "".join(shape.format(x, y, x + w, y + h) for x, y, w, h in boxes)
+        + "</image>\n"
+        for name, boxes in boxes_by_name.items()
+    )
+    return f"<annotations><version>1.1</version>\n{images}</annotations>\n"
+
+
+def dlib_text(boxes_by_name, size):
+    shape = "<box left='{}' top='{}' width='{}' height='{}'><label>badge</label></box>\n"
+    images = "".join(
+        f"<image file='{name}'>\n{''.join(shape.format(*box) for box in boxes)}</image>\n"
+        for name, boxes in boxes_by_name.items()
+    )
+    return f"<?xml version='1.0' encoding='ISO-8859-1'?><dataset><images>\n{images}</images></dataset>\n"
+
+
+def labelme_text(name, boxes, size):
+    shapes = [{"label": "badge", "points": [[x + w, y], [x, y + h]], "shape_type": "rectangle"} for x, y, w, h in boxes]
+    return json.dumps({"shapes": shapes, "imagePath": name, "imageWidth": size[0], "imageHeight": size[1]}, indent=1)
+
+
+def csv_text(boxes_by_name, size):
+    return "filename,width,height,class,xmin,ymin,xmax,ymax\n" + "".join(
+        f"{name},{size[0]},{size[1]},badge,{x},{y},{x + w},{y + h}\n"
+        for name, boxes in boxes_by_name.items()
+        for x, y, w, h in boxes
+    )
+
+
+def wider_text(boxes_by_name, size):
+    return "".join(
+        f"{name}\n{len(boxes)}\n" + "".join("{} {} {} {} 0 0 0 0 0 0 \n".format(*box) for box in boxes or [(0,) * 4])
+        for name, boxes in boxes_by_name.items()
+    )
+
+
+def ndjson_text(boxes_by_name, size):
+    records = [{"type": "dataset", "task": "detect", "class_names": {"0": "badge"}}]
+    for name, boxes in boxes_by_name.items():
+        rows = [[0, *map(float, line.split()[1:])] for line in yolo_text(boxes, size).splitlines()]
+        records.append({"type": "image", "file": name, "annotations": {"boxes": rows}})
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def edge_impulse_text(boxes_by_name, size):
+    keys = "label", "x", "y", "width", "height"
+    files = [
+        {"path": name, "boundingBoxes": [dict(zip(keys, ("badge", *box), strict=True)) for box in boxes]}
+        for name, boxes in boxes_by_name.items()
+    ]
+    return json.dumps({"version": 1, "files": files})
+
+
+def label_studio_text(boxes_by_name, size, **more):
+    def result(box):
+        value = dict(zip(("x", "y", "width", "height"), 100 * np.divide(box, size * 2), strict=True))
+        value |= {"rectanglelabels": ["badge"], **more}
+        return {"type": "rectanglelabels", "original_width": size[0], "original_height": size[1], "value": value}
+
+    tasks = [
+        {"data": {"image": f"/data/local-files/?d={name}"}, "annotations": [{"result": list(map(result, boxes))}]}
+        for name, boxes in boxes_by_name.items()
+    ]
+    return json.dumps(tasks, indent=1)
+
+
+WHOLE_SETS = {
+    "coco": ("annotations.json", coco_text),
+    "info": ("info.dat", lambda boxes_by_name, size: info_text(boxes_by_name)),
+    "cvat": ("annotations.xml", cvat_text),
+    "dlib": ("dlib.xml", dlib_text),
+    "csv": ("labels.csv", csv_text),
+    "wider": ("faces.txt", wider_text),
+    "ndjson": ("set.ndjson", ndjson_text),
+    "edge-impulse": ("info.labels", edge_impulse_text),
+    "label-studio": ("project.json", label_studio_text),
+}
+SINGLE_IMAGES = {
+    "voc": ("Annotations/{}.xml", voc_text),
+    "yolo": ("labels/{}.txt", lambda name, boxes, size: yolo_text(boxes, size)),
+    "labelme": ("jsons/{}.json", labelme_text),
+}
+LISTS = {form: name.format(1) for form, (name, _) in (WHOLE_SETS | SINGLE_IMAGES).items()}  # a file with 1.png's labels
+
+
 def write_labels(folder, boxes, form, size=(WIDTH, HEIGHT)):
-    listed = {f"images/{name}": rows for name, rows in boxes.items()}
-    if form == "coco":
-        write(folder / "annotations.json", coco_text(listed, size))
-    elif form == "info":
-        write(folder / "info.dat", info_text(listed))
-    for name, rows in boxes.items():
-        stem = name.rpartition(".")[0]
-        if form == "voc":
-            write(folder / "Annotations" / f"{stem}.xml", voc_text(name, rows, size))
-        elif form == "yolo":
-            write(folder / "labels" / f"{stem}.txt", yolo_text(rows, size))
+    file, text = (WHOLE_SETS | SINGLE_IMAGES)[form]
+    if form in WHOLE_SETS:
+        write(folder / file, text({f"images/{name}": rows for name, rows in boxes.items()}, size))
+    else:
+        for name, rows in boxes.items():
+            write(folder / file.format(name.rpartition(".")[0]), text(name, rows, size))
 
 
 def write_video(path, frames):

@@ -34,7 +34,8 @@ class SavedFrame(msgspec.Struct, frozen=True):
 def encode_coco(frames: Sequence[SavedFrame], classes: Sequence[str]) -> bytes:
     """The COCO file. It ends with a checksum of the rest, which shows later whether anyone has edited it."""
     ids = {name: number for number, name in enumerate(classes, 1)}
-    images, annotations = [], []
+    images = []
+    annotations: list[dict[str, object]] = []
     for image_id, frame in enumerate(frames, 1):
         images.append({"id": image_id} | {k: v for k, v in msgspec.structs.asdict(frame).items() if k != "boxes"})
         for each in frame.boxes:
@@ -46,6 +47,7 @@ def encode_coco(frames: Sequence[SavedFrame], classes: Sequence[str]) -> bytes:
                     "bbox": each.box,
                     "area": each.box[2] * each.box[3],
                     "iscrowd": 0,
+                    "segmentation": [],  # CVAT refuses a box without it
                     "score": each.score,
                 }
             )

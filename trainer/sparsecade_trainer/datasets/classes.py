@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sparsecade.errors import InputError, OptionError
-from sparsecade_trainer.datasets.locator import fold
-from sparsecade_trainer.datasets.records import Label, Picture
+from sparsecade_trainer.datasets.names import fold
+from sparsecade_trainer.datasets.records import Dataset, Label, Picture
 
 UNNAMED = "object"  # the class of boxes that have no name
 _MAX_LISTED = 100
@@ -26,8 +26,9 @@ def parse_choice(text: str) -> tuple[str, list[str]]:
     return name, members
 
 
-def choose_classes(pictures: list[Picture], choices: Sequence[str]) -> tuple[list[Picture], tuple[str, ...]]:
-    """The pictures with only the chosen classes' labels, and these classes: as chosen, or else all, by name."""
+def choose_classes(dataset: Dataset, choices: Sequence[str]) -> None:
+    """Keep only the chosen classes' labels, and fill in `classes`: as chosen, or else all, by name."""
+    pictures = _without_nameless_boxes(dataset)
     unnamed_sources = _unnamed_sources(pictures)
     spellings = _spellings([picture for picture in pictures if picture.source not in unnamed_sources])
     if choices:
@@ -51,17 +52,32 @@ def choose_classes(pictures: list[Picture], choices: Sequence[str]) -> tuple[lis
             )
         return replace(label, name=classes[0])
 
-    chosen = [
+    dataset.classes = classes
+    dataset.pictures = [
         replace(picture, labels=tuple(filter(None, (renamed(label, picture) for label in picture.labels))))
         for picture in pictures
     ]
-    return chosen, classes
 
 
 def require_one_class(pictures: list[Picture]) -> None:
     """InputError, listing the classes, if there are several."""
     if len(spellings := _spellings(pictures)) > 1:
         raise InputError(f"The labels have several classes. Pick one with --class NAME: {_listed(spellings)}")
+
+
+def _without_nameless_boxes(dataset: Dataset) -> list[Picture]:
+    """In an input of several classes, a box without a name is a faulty label."""
+    names: dict[int, set[str]] = defaultdict(set)
+    for picture in dataset.pictures:
+        names[picture.source].update(class_key(label.name) for label in picture.labels if label.name)
+    pictures = []
+    for picture in dataset.pictures:
+        nameless = [label for label in picture.labels if label.name is None and not label.ignore]
+        if nameless and len(names[picture.source]) > 1:
+            dataset.report(nameless[0].where, "the box has no class name")
+            picture = replace(picture, labels=tuple(x for x in picture.labels if x not in nameless), complete=False)
+        pictures.append(picture)
+    return pictures
 
 
 def _spellings(pictures: list[Picture]) -> dict[str, Counter[str]]:
@@ -76,7 +92,7 @@ def _spellings(pictures: list[Picture]) -> dict[str, Counter[str]]:
 
 def _unnamed_sources(pictures: list[Picture]) -> set[int]:
     """The inputs whose one class has only a number, as in YOLO without names. They go with any other."""
-    names = defaultdict(set)
+    names: dict[int, set[str]] = defaultdict(set)
     for picture in pictures:
         names[picture.source].update(label.name for label in picture.labels if label.name and not label.ignore)
     return {source for source, found in names.items() if len(found) == 1 and min(found).isdigit()}

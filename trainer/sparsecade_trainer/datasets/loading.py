@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import av
 import numpy as np
 from tqdm import tqdm
 
@@ -18,7 +19,7 @@ from sparsecade.io.images import read_image
 from sparsecade.parallel import cores
 from sparsecade.video.sources import open_source
 from sparsecade.video.sources.timing import USUAL_FPS
-from sparsecade_trainer.datasets.orientation import check_size
+from sparsecade_trainer.datasets.orientation import check_size, stretched
 from sparsecade_trainer.datasets.records import Picture, Problem
 
 FRAMES_OF_A_VIDEO = 400  # taken from a video that is a background, evenly spread
@@ -70,9 +71,13 @@ def _load(pictures: list[Picture], problems: list[Problem], colour: bool) -> Ite
             yield first, read_image(first.path, colour=colour)
             return
         labelled = {picture.frame: picture for picture in pictures if picture.frame is not None}
+        stored_size = None
         for frame, image in _frames(first.path, sorted(labelled), colour):
-            picture = labelled.get(frame) or replace(first, frame=frame)
-            check_size(picture, (image.shape[1], image.shape[0]))
+            picture, size = labelled.get(frame) or replace(first, frame=frame), (image.shape[1], image.shape[0])
+            if picture.labels and picture.size != size:
+                stored_size = stored_size or _stored_size(first.path)
+                picture = stretched(picture, stored_size, size)
+            check_size(picture, size)
             yield picture, image
     except InputError as error:
         problems.append(Problem(str(error)))
@@ -88,6 +93,13 @@ def _frames(path: Path, wanted: list[int], colour: bool) -> Iterator[tuple[int, 
             yield frame.index, frame.image if colour else frame.grey
     if left:
         raise InputError(f"{path}: has labels for frame {min(left)}, but ends before it")
+
+
+def _stored_size(path: Path) -> tuple[int, int]:
+    """The size of a readable video's frames, before pixels that are not square are stretched."""
+    with path.open("rb") as file, av.open(file) as container:
+        codec = container.streams.video[0].codec_context
+        return codec.width, codec.height
 
 
 def _sampling_rate(path: Path) -> float:

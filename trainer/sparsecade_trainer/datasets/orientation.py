@@ -1,19 +1,21 @@
 """Fitting labels to the upright image: some tools show a photo as it is stored, others apply its EXIF rotation."""
 
-import math
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from sparsecade.errors import InputError
-from sparsecade.io.images import Header, read_header, read_image
+from sparsecade.io.files import read_utf8
+from sparsecade.io.images import Header, read_header
+from sparsecade_trainer.datasets.names import absolute
 from sparsecade_trainer.datasets.records import Label, Picture, Problem
 
+ANSWER_FILE = "exif-rotation.txt"
+_LEVELS_UP = 4  # folders in which the answer file is sought
 _SLACK = 2  # pixels by which a tool's size or box may differ from the image's
-_SAMPLE = 16  # pictures whose boxes are looked into
-_THUMBNAIL = 12, 12
 
 
 class _Readings(NamedTuple):
@@ -27,28 +29,43 @@ def make_upright(pictures: list[Picture], problems: list[Problem]) -> list[Pictu
     """The pictures of one input, with labels in pixels of the upright image.
 
     The size that the tool saw, or boxes that fit only one way, tell how a rotated photo was labelled. Where neither
-    does, the reading counts under which the boxes' contents are more alike.
+    does, the user's answer file counts, or else the other rotated photos if they all agree. The rest are left out.
     """
-    readings = []
+    readings, decided = [], set()
     for picture in pictures:
         if not picture.labels or picture.is_crop or picture.frame is not None:
             readings.append(_Readings(picture, None))
             continue
         try:
-            readings.append(_readings(picture, read_header(picture.path)))
+            header = read_header(picture.path)
+            readings.append(both := _readings(picture, header))
         except InputError as error:
-            problems.append(Problem(str(error)))
+            problems.append(Problem(str(error), split=picture.split))
+            continue
+        if header.orientation != 1 and not (both.upright and both.stored):
+            decided.add(both.upright is None)
 
-    open_cases = [(upright, stored) for upright, stored in readings if upright and stored]
-    sure = [a or b for a, b in readings if (a is None) != (b is None)]
-    turn = bool(open_cases) and _look_stored(open_cases, [each for each in sure if each and each.labels], problems)
-    settled = []
+    stated, settled, undecided = cache(_stated), [], []
     for upright, stored in readings:
-        if stored and (turn or not upright):
+        turn = upright is None
+        if upright and stored:
+            if (answer := stated(upright.path.parent)) is None and len(decided) != 1:
+                undecided.append(upright)
+                continue
+            turn = min(decided) if answer is None else answer
+        if stored and turn:
             problems.append(Problem(f"{stored.path}: labelled before its EXIF rotation; turned its boxes too", False))
             settled.append(stored)
         elif upright:
             settled.append(upright)
+    if undecided:
+        others = f" and {len(undecided) - 1} more" * (len(undecided) > 1)
+        cause = (
+            f"{undecided[0].path}: left out this photo{others}, since the labels do not show if they were drawn before "
+            f"or after the EXIF rotation. Put a file {ANSWER_FILE} in the set's folder, with the word `upright` if the "
+            "labelling tool showed the photos upright, or `stored` if it did not"
+        )
+        problems.append(Problem(cause))
     return settled
 
 
@@ -61,19 +78,35 @@ def check_size(picture: Picture, size: tuple[int, int]) -> None:
         )
 
 
+def stretched(picture: Picture, stored_size: tuple[int, int], size: tuple[int, int]) -> Picture:
+    """A video's frame with its labels on the picture that a player shows, if they were drawn on oblong pixels."""
+    across, down = size[0] / stored_size[0], size[1] / stored_size[1]
+    if (across == 1) == (down == 1) or picture.size not in (None, stored_size):
+        return picture
+    labels = tuple(
+        replace(
+            label,
+            box=(label.box[0] * across, label.box[1] * down, label.box[2] * across, label.box[3] * down),
+            points=label.points and tuple((x * across, y * down) for x, y in label.points),
+        )
+        for label in picture.labels
+    )
+    return replace(picture, labels=labels, size=size)
+
+
 def _readings(picture: Picture, header: Header) -> _Readings:
     size = header.width, header.height
     stored_size = size[::-1] if header.orientation > 4 else size
     upright = _in_pixels(picture, size)
     if header.orientation == 1:
-        check_size(picture, size)
+        check_size(upright, size)
         return _Readings(upright, None)
 
     drawn = _in_pixels(picture, stored_size)
     stored = replace(drawn, labels=tuple(_turned(label, header.orientation, size) for label in drawn.labels), size=size)
     if picture.size:
         fits = _same(picture.size, size), _same(picture.size, stored_size)
-        if not any(fits):
+        if not any(fits) and not picture.relative:
             check_size(picture, size)
     else:
         fits = _inside(upright, size), _inside(stored, size)
@@ -112,42 +145,12 @@ def _inside(picture: Picture, size: tuple[int, int]) -> bool:
     return all(0 <= x + width / 2 <= size[0] and 0 <= y + height / 2 <= size[1] for x, y, width, height in boxes)
 
 
-def _look_stored(open_cases: list[tuple[Picture, Picture]], sure: list[Picture], problems: list[Problem]) -> bool:
-    """Whether the open cases' boxes hold clearly more alike things when they are turned with the pixels."""
-    known = [row for picture in sure[:: len(sure) // _SAMPLE + 1] for row in _thumbnails(picture)[0]]
-    sample = [_thumbnails(*case) for case in open_cases[:: len(open_cases) // _SAMPLE + 1]]
-    upright, stored = ([row for rows in sample for row in rows[reading]] for reading in (0, 1))
-    gain = _likeness(stored, known) - _likeness(upright, known)
-    clear = 0.05 + 0.2 / math.sqrt(max(len(upright), 1))
-    if abs(gain) < clear:
-        doubt = f"cannot tell if this and {len(open_cases) - 1} more were labelled before their EXIF rotation"
-        advice = "took the boxes as upright. Check the crops in the training report"
-        problems.append(Problem(f"{open_cases[0][0].path}: {doubt}; {advice}", failed=False))
-    return gain >= clear
-
-
-def _thumbnails(*readings: Picture) -> list[list[np.ndarray]]:
-    """For each reading of one image, what its first boxes hold, as unit vectors."""
-    try:
-        grey = read_image(readings[0].path, colour=False)
-    except InputError:  # reported when the picture is loaded
-        return [[] for _ in readings]
-    return [[_thumbnail(grey, label) for label in picture.labels[:_SAMPLE]] for picture in readings]
-
-
-def _thumbnail(grey: np.ndarray, label: Label) -> np.ndarray:
-    x, y, width, height = map(round, label.box)
-    part = grey[max(y, 0) : max(y + height, 0), max(x, 0) : max(x + width, 0)]
-    if not part.size:
-        return np.zeros(math.prod(_THUMBNAIL))
-    small = cv2.resize(part, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(float)
-    detail = (small - cv2.blur(small, (7, 7))).ravel()  # shading makes any two patches of wall alike
-    return detail / max(float(np.linalg.norm(detail)), 4.0 * _THUMBNAIL[0])
-
-
-def _likeness(rows: list[np.ndarray], known: list[np.ndarray]) -> float:
-    """The mean correlation of each row with the mean of all the other rows, known ones included."""
-    if not rows:
-        return 0.0
-    others = np.sum(rows + known, axis=0) - np.array(rows)
-    return float(np.mean((others * rows).sum(axis=1) / np.maximum(np.linalg.norm(others, axis=1), 1e-6)))
+def _stated(folder: Path) -> bool | None:
+    """Whether the nearest answer file says that the boxes were drawn on the stored pixels; None without one."""
+    whole = absolute(folder)
+    for path in (above / ANSWER_FILE for above in [whole, *whole.parents][:_LEVELS_UP]):
+        if path.is_file():
+            if (answer := read_utf8(path, 1).strip(" \t\r\n\"'`").lower()) not in ("upright", "stored"):
+                raise InputError(f"{path}: must hold the one word `upright` or `stored`")
+            return answer == "stored"
+    return None

@@ -4,11 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from sparsecade.errors import InputError
-
 Rectangle = tuple[float, float, float, float]
 Split = Literal["train", "valid", "test"]
-MAX_PIXELS_ACROSS = 1e6
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +14,7 @@ class Problem:
 
     text: str
     failed: bool = True
+    split: Split | None = None  # that it concerns alone, where the names of files say so
 
     def __str__(self) -> str:
         return self.text
@@ -57,6 +55,7 @@ class Dataset:
     problems: list[Problem] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     classes: tuple[str, ...] = ()  # every object's `Label.name` is one of these
+    withheld: list[Path] = field(default_factory=list)  # a test split's files, which are no backgrounds either
 
     def report(self, where: object, cause: object) -> None:
         """Tell the user of an input that was lost."""
@@ -65,12 +64,3 @@ class Dataset:
     def note(self, where: object, text: str) -> None:
         """Tell the user of a choice that was made for them."""
         self.problems.append(Problem(f"{where}: {text}", failed=False))
-
-
-def checked_box(x: float, y: float, width: float, height: float) -> Rectangle:
-    """The box; InputError if its numbers cannot be pixels."""
-    if not all(abs(value) <= MAX_PIXELS_ACROSS for value in (x, y, width, height)):
-        raise InputError(f"the box {x:g} {y:g} {width:g} {height:g} is not in pixels")
-    if width < 0 or height < 0:
-        raise InputError(f"the box has a negative size, {width:g}x{height:g}")
-    return x, y, width, height

@@ -64,12 +64,15 @@ def _keep_unseen_split(dataset: Dataset) -> str | None:
         splits = {picture.split for picture in pictures if picture.labels}
         if split := next((split for split in ("test", "valid") if split in splits), None):
             chosen[source] = split
-            count = sum(picture.split == split for picture in pictures)
+            if (count := sum(picture.split == split for picture in pictures)) == len(pictures):
+                continue
             caveat = "" if split == "test" else ". Training set its thresholds on these, so they flatter it a little"
             dataset.note(name, f"measured on the {split} split, {count} of {len(pictures)} pictures{caveat}")
         elif "train" in splits:
-            dataset.note(name, "has only a train split. Figures on pictures that a model was trained on flatter it")
+            dataset.note(name, "these are training pictures, so the figures flatter a model that has learnt them")
     dataset.pictures = [each for each in dataset.pictures if each.split == chosen.get(each.source, each.split)]
+    if len(chosen) == len(dataset.names):
+        dataset.problems = [problem for problem in dataset.problems if problem.split in (None, *chosen.values())]
     kept = {class_name for picture in dataset.pictures for label in picture.labels if (class_name := label.name)}
     dataset.classes = tuple(name for name in dataset.classes if name in kept) or dataset.classes
     return ", ".join(sorted(set(chosen.values()))) or None

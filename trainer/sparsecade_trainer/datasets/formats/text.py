@@ -39,3 +39,8 @@ def number(text: str) -> float:
     except ValueError:
         pass
     raise InputError(f"{text[:40]!r} is not a number")
+
+
+def is_set(text: str | None) -> bool:
+    """Whether a flag is on, however it is spelled."""
+    return (text or "").strip().lower() in ("1", "1.0", "true", "yes")

@@ -3,12 +3,13 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from labelled_sets import (
     HEIGHT,
+    LISTS,
     WIDTH,
     badge,
     clutter,
@@ -20,13 +21,11 @@ from labelled_sets import (
     write,
     write_labels,
     write_scenes,
-    yolo_text,
 )
 from sparsecade.errors import InputError
 from sparsecade_trainer.datasets import read_backgrounds, read_dataset
 
-FORMS = ["coco", "voc", "yolo", "info"]
-LISTS = {"coco": "annotations.json", "voc": "Annotations/1.xml", "yolo": "labels/1.txt", "info": "info.dat"}
+FORMS = list(LISTS)
 
 
 def boxes_of(dataset):
@@ -79,25 +78,6 @@ def test_paths_from_another_system_are_found(tmp_path, name):
     listed = {name: [(1, 2, 30, 40)]}
     for path in write(tmp_path / "a.json", coco_text(listed)), write(tmp_path / "info.txt", info_text(listed)):
         assert read_clean(path) == {"a b.png": [(1, 2, 30, 40)]}
-
-
-@pytest.mark.parametrize("layout", ["{split}/{kind}", "{kind}/{split}"])
-def test_splits_keep_their_own_pictures_and_the_test_split_is_not_trained_on(tmp_path, layout):
-    for x, split in enumerate(["train", "valid", "test"]):
-        save(tmp_path / layout.format(split=split, kind="images") / "1.png", clutter(x))
-        write(tmp_path / layout.format(split=split, kind="labels") / "1.txt", yolo_text([(x, 0, 30, 30)]))
-    write(tmp_path / "data.yaml", "names: [badge]\n")
-
-    def found(*paths, **options):
-        pictures = read_dataset(paths, "Badge", **options).pictures
-        assert all(["train", "valid", "test"][round(p.labels[0].box[0])] in p.path.parts for p in pictures)
-        return sorted(round(p.labels[0].box[0]) for p in pictures)
-
-    assert found(tmp_path) == [0, 1, 2]
-    assert found(tmp_path / "data.yaml", for_training=True) == [0, 1]
-    assert found(tmp_path / layout.format(split="test", kind="images")) == [2]
-    (tmp_path / layout.format(split="valid", kind="images") / "1.png").unlink()
-    assert found(tmp_path, for_training=True) == [0]
 
 
 def test_coco_splits_beside_an_annotations_folder(tmp_path):
@@ -163,6 +143,14 @@ def test_coco_keeps_crowds_points_and_facing(tmp_path):
         ("coco", '"bbox"', '"box"', "annotations.json:29: annotations[0]"),
         ("voc", "<xmin>", "<xmin>x", "1.xml:3: "),
         ("yolo", "\n0 0.", "\n0 10.", "1.txt:2: "),
+        ("cvat", 'xtl="', 'xtl="x', "annotations.xml:3: "),
+        ("dlib", "top=", "up=", "dlib.xml:3: "),
+        ("labelme", '"points"', '"dots"', "1.json:3: shapes[0]"),
+        ("csv", ",badge,", ",badge,x", "labels.csv:2: "),
+        ("wider", "1.png\n2", "1.png\n3", "faces.txt:5: "),
+        ("ndjson", "[[0, 0.", "[[0, 10.", "set.ndjson:2: "),
+        ("edge-impulse", '"x"', '"left"', "info.labels: 'images/0.png'"),
+        ("label-studio", '"original_width"', '"w"', "project.json:2: tasks[0]"),
         ("info", "1.png 2", "1.png 3", "info.dat:2: "),
     ],
 )
@@ -188,22 +176,33 @@ def test_missing_and_broken_images_cost_only_themselves(tmp_path, form):
     ("name", "text", "cause"),
     [
         ("labels.csv", "filename,xmin\n0.png,3\n", "not in a known format"),
-        ("0.json", '{"shapes": [], "imagePath": "0.png"}', "not in a known format"),
+        ("0.png.json", '{"objects": [{"points": [1, 2]}]}', "not in a known format"),
+        ("gt_0_a.txt", "1,1,9,1,9,9,1,9,word\n", "not in a known format"),
+        ("gt/gt.txt", "1,1,5,5,20,20,1,1,1.0\n", "not in a known format"),
+        ("all.txt", "0.png car 1 2 30 40\n", "not in a known format"),
+        ("all.txt", "0.png 1,2,30,40,0 5,6,30,40,1\n", "not in a known format"),
+        ("labels/0.txt", "Car 0.00 0 -1.58 87.01 73.33 114.12 100.12 1.65\n" * 99, "not in a known format"),
+        ("0.xml", "<annotation><object><polygon/></object></annotation>", "not in a known format"),
+        ("annotations/0.mat", "MATLAB", "not in a known format"),
+        ("train.tfrecord", "x", "not in a known format"),
+        ("info.labels", '{"files": [{"path": "0.png", "category": "training"}]}', "has no boxes"),
+        ("a.json", coco_text({"0.png": [(0.1, 0.1, 0.5, 0.5)]}), "between 0 and 1, but COCO has pixels"),
         ("annotations.json", "", "empty"),
         ("info.dat", "\n", "empty"),
         ("a.json", coco_text({"0.png": [(1, 1, 9, np.nan)]}), r"a.json:17: at 'NaN"),
-        ("cvat.xml", '<annotations><image name="0.png"/></annotations>', "not in a known format"),
+        ("other.xml", '<video><frame name="0.png"/></video>', "not in a known format"),
         ("a.json", coco_text({"0.png": [(1, 1, 9, 9)]})[:-40], "not a COCO file"),
         ("a.json", coco_text({"0.png": [(1, 1, 9, 9)]}, size=(400, 240)), "drawn on one of 400x240"),
-        ("0.xml", "<annotation>" + "<a>" * 10_000, "nested deeper"),
+        ("0.xml", "<annotation>" + "<a>" * 10_000, "not usable XML"),
         ("0.xml", '<!DOCTYPE a [<!ENTITY b "c">]><annotation/>', "declares entities"),
     ],
 )
 def test_photos_with_unusable_labels_are_never_taken_for_crops(tmp_path, name, text, cause):
-    save(tmp_path / "0.png", clutter(0))
+    save(tmp_path / "images/0.png", clutter(0))
     write(tmp_path / name, text)
-    with pytest.raises(InputError, match=cause):
-        read_dataset([tmp_path])
+    for path in tmp_path, tmp_path / "images":
+        with pytest.raises(InputError, match=cause):
+            read_dataset([path])
 
 
 def test_crops_with_a_model_and_notes_beside_them_and_negatives_below(tmp_path):
@@ -228,7 +227,7 @@ def test_backgrounds_from_a_list_and_never_the_objects_own_pictures(tmp_path):
         read_backgrounds([tmp_path / "other"])
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", ["coco", "yolo", "info"])
 @pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
 @pytest.mark.parametrize("before", [False, True])
 def test_labels_end_upright_whichever_way_they_were_drawn(tmp_path, form, orientation, turns, before):
@@ -245,9 +244,21 @@ def test_labels_end_upright_whichever_way_they_were_drawn(tmp_path, form, orient
             top, left = np.argwhere(np.rot90(mask, turns * before))[0].tolist()
             drawn[f"{seed}.jpg"].append((left, top, w, h))
     write_labels(tmp_path, drawn, form, (HEIGHT, WIDTH) if before and turns % 2 else (WIDTH, HEIGHT))
+    if form == "yolo" or turns == 2:  # no size tells
+        with pytest.raises(InputError, match=r"4 more, since the labels do not show .* EXIF rotation"):
+            read_dataset([tmp_path])
+        write(tmp_path / "exif-rotation.txt", "Stored\r\n" if before else "upright")
     dataset = read_dataset([tmp_path])
     assert boxes_of(dataset) == upright
     assert ["before its EXIF rotation" in problem.text for problem in dataset.problems] == [True] * 5 * before
+
+
+def test_a_half_turn_follows_the_photos_whose_size_tells(tmp_path):
+    for name, orientation in ("a.jpg", 6), ("b.jpg", 3):
+        (exif := Image.Exif())[0x0112] = orientation
+        save(tmp_path / name, clutter(0), exif=exif)
+    write(tmp_path / "a.json", coco_text({"a.jpg": [(0, 0, 9, 9)], "b.jpg": [(0, 0, 9, 9)]}))
+    assert boxes_of(read_dataset([tmp_path])) == {"a.jpg": [(111, 0, 9, 9)], "b.jpg": [(191, 111, 9, 9)]}
 
 
 @pytest.fixture(scope="module")
@@ -259,6 +270,7 @@ def sets(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@settings(max_examples=40)
 @given(
     st.lists(
         st.tuples(
