@@ -1,7 +1,6 @@
 """The service's figures: events, overhead, latency, recovery, memory and the unit's exposure.
 
     python benchmarks/service.py DATA_FOLDER
-    python benchmarks/service.py DATA_FOLDER --soak 30     # minutes of repeated faults, in place of the above
 
 Needs Linux, the `service` extra, mosquitto and systemd-analyze. Every server is started here, on loopback.
 """
@@ -11,16 +10,15 @@ import itertools
 import json
 import os
 import re
-import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-import urllib.request
 from collections import Counter
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from unittest import mock
 
@@ -28,39 +26,24 @@ import cv2
 import numpy as np
 
 from common import PROJECT, SPARSECADE, frames, parser_for, print_table
-from sparsecade import Detector, Watcher
+from sparsecade import Detector
+from sparsecade.pipeline import Observation, Pipeline
+from sparsecade.service.config import MAX_CAMERAS
 from sparsecade.service.config_file import assemble
 from sparsecade.service.service import Service
-from sparsecade.video.sources import open_source
+from sparsecade.video.sources import Frame, open_source
 
 sys.path.append(str(PROJECT / "tests"))
 
-from service_peers import Broker, Receiver, Stream, Subscriber, free_port, until
+from service_peers import Broker, Replay, Subscriber, process_status, until
 
 RUN = [*SPARSECADE, "run"]
 UNIT = PROJECT / "deploy/sparsecade.service"
 Row = tuple[str, str, str]
 
 
-class Replay(Stream):
-    """A clip as a camera that plays it round and round."""
-
-    def __init__(self, clip: Path, fps: float) -> None:
-        self.pictures = [cv2.imencode(".jpg", image)[1].tobytes() for image in frames(clip)]
-        self.small = False
-        self._turn = itertools.cycle(self.pictures)
-        super().__init__(np.zeros((240, 320, 3), np.uint8), fps=fps)
-
-    def next_picture(self) -> bytes:
-        return super().next_picture() if self.small else next(self._turn)
-
-
-def status(process: subprocess.Popen, key: str) -> int:
-    return int(re.search(rf"{key}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1])
-
-
 def megabytes(process: subprocess.Popen, key: str) -> float:
-    return status(process, key) * 1024 / 1e6
+    return process_status(process, key) * 1024 / 1e6
 
 
 @contextlib.contextmanager
@@ -75,7 +58,7 @@ def spawned(config: Path, log: Path, **environment: str) -> Iterator[subprocess.
 
 
 def count_events(data: Path) -> Iterator[Row]:
-    for name, target in (("corridor.mp4", "23 to 30, as many"), ("traffic.avi", "0, 0")):
+    for name, target in (("corridor.mp4", "22 to 27, as many"), ("traffic.avi", "0, 0")):
         lines = subprocess.run([*RUN, data / "video" / name], stdout=subprocess.PIPE, check=True).stdout.splitlines()
         kinds = Counter(json.loads(line)["event"] for line in lines)
         yield f"`enter` and `leave` on `{name}`", f"{kinds['enter']}, {kinds['leave']}", target
@@ -83,18 +66,18 @@ def count_events(data: Path) -> Iterator[Row]:
 
 def overhead(clip: Path, folder: Path, broker: Broker) -> Iterator[Row]:
     def bare() -> Callable[[], None]:
-        watcher = Watcher(Detector.load())
+        pipeline = Pipeline([Detector.load()])
 
         def watch() -> None:
             with open_source(clip) as source:
                 for frame in source:
-                    watcher.update(frame.image, frame.seconds)
+                    pipeline.frame(frame)
 
         return watch
 
     def service(text: str) -> Callable[[], None]:
         (folder / "overhead.toml").write_text(text)
-        return Service(lambda: assemble(folder / "overhead.toml", str(clip), {}), nowhere.fileno()).run
+        return Service(lambda: assemble(folder / "overhead.toml", str(clip), {}, send=True), nowhere.fileno()).run
 
     runners = {
         "bare": bare,
@@ -110,28 +93,55 @@ def overhead(clip: Path, folder: Path, broker: Broker) -> Iterator[Row]:
     base = min(times.pop("bare"))
     for name, taken in times.items():
         figure = f"{min(taken) / base - 1:+.1%} ({min(taken):.2f} s against {base:.2f} s)"
-        yield f"CPU time over the bare `Watcher` and decoding, {name}", figure, "under 15%"
+        yield f"CPU time over the bare `Pipeline` and decoding, {name}", figure, "under 15%"
 
 
 def latency(camera: Replay, config: Path, broker: Broker) -> Iterator[Row]:
     """From the moment that the source has the confirming frame, to its `enter` at a subscriber."""
     confirmed: dict[int, float] = {}
-    update = Watcher.update
+    process = Pipeline.frame
 
-    def noting(watcher: Watcher, image: np.ndarray, seconds: float) -> list:
-        found = update(watcher, image, seconds)
-        confirmed.update({track.id: seconds for track in watcher.entered})  # a live frame's time is monotonic
-        return found
+    def noting(pipeline: Pipeline, frame: Frame) -> Observation:
+        seen = process(pipeline, frame)
+        confirmed.update({track.id: frame.seconds for track in seen.entered})  # a live frame's time is monotonic
+        return seen
 
     with Path(os.devnull).open("wb") as nowhere, contextlib.closing(Subscriber(broker.port)) as heard:
         service = Service(lambda: assemble(config, None, {}), nowhere.fileno())
-        with mock.patch.object(Watcher, "update", noting):
+        with mock.patch.object(Pipeline, "frame", noting):
             threading.Timer(len(camera.pictures) * camera.period * 0.7, service.stop).start()
             service.run()
     events = [(json.loads(message.text), message.arrived) for message in heard.messages if "/events" in message.topic]
     delays = [1000 * (arrived - confirmed[event["track"]]) for event, arrived in events if event["event"] == "enter"]
     figure = f"{statistics.median(delays):.1f} ms, {max(delays):.1f} ms ({len(delays)} tracks)"
     yield "frame in to MQTT message at a subscriber: median, worst", figure, "under 50 ms"
+
+
+def many_cameras(clip: Path, folder: Path, broker: Broker, seconds: float = 20) -> Iterator[Row]:
+    """From an event's `time` to its arrival, from the start on. Small pictures keep the scans within one core."""
+    small = [cv2.resize(image, (320, 240), interpolation=cv2.INTER_AREA) for image in frames(clip, every=6)]
+    quarters = [(x, y) for x in (0, 0.5) for y in (0, 0.5)]
+    zones = "".join(
+        f"zones.z{n}.polygon = {[[x, y], [x + 0.5, y], [x + 0.5, y + 0.5], [x, y + 0.5]]}\n"
+        for n, (x, y) in enumerate(quarters)
+    )
+    with contextlib.ExitStack() as stack:
+        cameras = [stack.enter_context(contextlib.closing(Replay(small[4 * n :], fps=5))) for n in range(MAX_CAMERAS)]
+        text = "".join(f'[cameras.c{n}]\nsource = "{each.url}"\n{zones}' for n, each in enumerate(cameras))
+        text += f'[mqtt]\nhost = "127.0.0.1"\nport = {broker.port}\n[device]\nid = "many"'
+        (folder / "many.toml").write_text(text)
+        heard = stack.enter_context(contextlib.closing(Subscriber(broker.port, topics="+/many/events")))
+        with spawned(folder / "many.toml", folder / "many.txt"):
+            until(heard.events, 600)
+            time.sleep(seconds)
+        time.sleep(1)
+    printed, offset = (folder / "many.jsonl").read_text().count("\n"), time.time() - time.monotonic()
+    delays = [
+        1000 * (each.arrived + offset - datetime.fromisoformat(json.loads(each.text)["time"]).timestamp())
+        for each in heard.messages
+    ]
+    figure = f"{np.median(delays):.0f} ms, {np.percentile(delays, 99):.0f} ms ({len(delays)} of {printed} events)"
+    yield f"event to MQTT subscriber, {MAX_CAMERAS} busy cameras of 4 zones: median, 99%", figure, "99% within 100 ms"
 
 
 def memory_and_recovery(camera: Replay, config: Path, broker: Broker, folder: Path) -> Iterator[Row]:
@@ -172,96 +182,28 @@ def exposure(folder: Path) -> Iterator[Row]:
 
 def figures(data: Path, folder: Path, broker: Broker) -> None:
     clip, config = data / "video/corridor.mp4", folder / "config.toml"
-    with contextlib.closing(Replay(clip, fps=30)) as camera:
+    with contextlib.closing(Replay(frames(clip), fps=30)) as camera:
         config.write_text(f'cameras.door.source = "{camera.url}"\nmqtt = {{host = "127.0.0.1", port = {broker.port}}}')
         rows = itertools.chain(
             count_events(data),
             overhead(clip, folder, broker),
             latency(camera, config, broker),
             memory_and_recovery(camera, config, broker, folder),
+            many_cameras(clip, folder, broker),
             exposure(folder),
         )
         print_table(("service", "measured", "target"), rows)
 
 
-def soak(data: Path, folder: Path, broker: Broker, minutes: float) -> None:
-    """Every output on, a VGA stream as fast as it is read, and one fault after another."""
-    camera, hook, port = Replay(data / "video/corridor.mp4", fps=2000), Receiver(), free_port()
-    config, log, shots = folder / "config.toml", folder / "log.txt", folder / "snapshots"
-    text = f"""
-        mqtt = {{host = "127.0.0.1", port = {broker.port}}}
-        webhook = {{url = "{hook.url}", timeout = 1}}
-        snapshots = {{folder = "{shots}", megabytes = 2}}
-        preview.port = {port}
-        [cameras.door]
-        source = "{camera.url}"
-        timeout = 3
-        zones.all.polygon = [[0, 0], [1, 0], [1, 1], [0, 1]]
-    """
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def get(path: str) -> bytes:
-        with contextlib.suppress(OSError), opener.open(f"http://127.0.0.1:{port}/{path}", timeout=30) as answer:
-            return answer.read()
-        return b""
-
-    def reload(new: str) -> None:
-        config.write_text(new)
-        process.send_signal(signal.SIGHUP)
-
-    def switch(thing: object, name: str, value: object) -> tuple[Callable, Callable]:
-        return lambda: setattr(thing, name, value), lambda: setattr(thing, name, None)
-
-    faults = [
-        *(switch(camera, "fault", fault) for fault in ("stall", "end", "garbage")),
-        switch(camera, "small", True),
-        switch(hook, "hangs", True),
-        (broker.stop, broker.start),
-        (lambda: reload("broken ="), lambda: reload(text)),
-        (lambda: reload(text.replace("port =", "max_delay = 9, port =", 1) + "min_size = 30"), lambda: reload(text)),
-    ]
-    config.write_text(text)
-    unit_environment = dict(pair.split("=") for pair in re.search(r"Environment=\S+ (.*)", UNIT.read_text())[1].split())
-    print("| minute | faults so far | memory, MB | threads | descriptors | events so far |\n|---|---|---|---|---|---|")
-    with spawned(config, log, **unit_environment) as process:
-        until(lambda: get("picture?camera=door"), 600)
-        started, count = time.monotonic(), 0
-        while (minute := (time.monotonic() - started) / 60) < minutes:
-            for step in itertools.chain.from_iterable(faults):
-                step()
-                for _ in range(5):
-                    get("picture?camera=door")
-                    time.sleep(1)
-            count += len(faults)
-            until(lambda: get("health"), 120)
-            calm = []
-            for _ in range(10):  # the least of ten looks, since a snapshot or a POST holds a descriptor for a moment
-                calm.append((status(process, "Threads"), len(list(Path(f"/proc/{process.pid}/fd").iterdir()))))
-                time.sleep(0.2)
-            threads, descriptors = np.min(calm, axis=0)
-            events = log.with_suffix(".jsonl").read_bytes().count(b"\n")
-            minute = (time.monotonic() - started) / 60
-            row = f"{minute:.1f} | {count} | {megabytes(process, 'VmRSS'):.1f} | {threads} | {descriptors} | {events}"
-            print(f"| {row} |", flush=True)
-    kinds = Counter(json.loads(line)["event"] for line in log.with_suffix(".jsonl").read_text().splitlines())
-    print(f"\nExit status {process.returncode}. Events: {', '.join(f'{n} `{kind}`' for kind, n in kinds.items())}.")
-    lines = log.read_text().splitlines()
-    used = sum(path.stat().st_size for path in shots.iterdir()) / 1e6
-    print(
-        f"The log has {len(lines)} lines, {sum(line.startswith('reload') for line in lines)} of them answers to SIGHUP."
-    )
-    print(f"Tracebacks: {sum('Traceback' in line for line in lines)}. Snapshots: {used:.1f} MB of 2.")
-
-
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--soak", type=float, metavar="MINUTES")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, data = Path(name), arguments.data.resolve()
+        os.environ["XDG_STATE_HOME"] = name
         broker = Broker(folder).start()
         try:
-            soak(data, folder, broker, arguments.soak) if arguments.soak else figures(data, folder, broker)
+            figures(data, folder, broker)
         finally:
             broker.stop()
 

@@ -2,13 +2,13 @@
 
 import logging
 import signal
-import sys
 from pathlib import Path
 
 import click
 from click.core import ParameterSource
 
-from sparsecade.cli.options import detector_options
+from sparsecade.cli.options import max_size_option, min_size_option, models_option, threads_option, threshold_option
+from sparsecade.errors import SparsecadeError
 
 
 @click.command()
@@ -16,21 +16,32 @@ from sparsecade.cli.options import detector_options
 @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Cameras and outputs, in TOML.")
 @click.option("--check", is_flag=True, help="Check the config and its models, compile the kernels, and exit.")
 @click.option("--preview", is_flag=True, help="Serve the preview page on http://127.0.0.1:8765/.")
-@detector_options
+@click.option("--send", is_flag=True, help="Send the events of a recording SOURCE to MQTT and the webhook too.")
+@models_option
+@min_size_option
+@max_size_option
+@threshold_option
+@threads_option
 @click.pass_context
 def command(
-    context: click.Context, source: str | None, config: Path | None, check: bool, preview: bool, **options: object
+    context: click.Context,
+    source: str | None,
+    config: Path | None,
+    check: bool,
+    preview: bool,
+    send: bool,
+    **options: object,
 ) -> None:
-    """Watch cameras, and print a JSON line when an object enters or leaves.
+    """Watch cameras, and print a JSON line when an object enters, leaves or crosses a line.
 
     SOURCE is a video file, a stream URL, a camera such as /dev/video0, or `pi` for the Raspberry Pi camera.
-    A config adds more cameras, zones, MQTT, a webhook and snapshots; what you give here overrides it.
+    A config adds more cameras, zones, counting lines, MQTT, a webhook and snapshots; what you give here overrides it.
     SIGHUP reads it again.
 
     \b
     Examples:
       sparsecade run hallway.mp4
-      sparsecade run /dev/video0 --min-size 40 --preview
+      sparsecade run /dev/video0 --model person --model face --preview
       sparsecade run --config config.toml --check
     """
     if source is None and config is None:
@@ -40,16 +51,36 @@ def command(
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload during a slow start must not end the process
 
+    from sparsecade.service.streams import BackgroundLog, fill_closed_descriptors
+
+    fill_closed_descriptors()  # before any library opens a file
+
+    from sparsecade.service import service
+    from sparsecade.service.config import Config
     from sparsecade.service.config_file import assemble
     from sparsecade.service.logs import log
-    from sparsecade.service.service import Service
+    from sparsecade.service.secrets import redact
 
-    log.addHandler(logging.StreamHandler(sys.stderr))
-    log.setLevel(logging.INFO)
     given = {key: options[key] for key in options if context.get_parameter_source(key) != ParameterSource.DEFAULT}
-    service = Service(lambda: assemble(config, source, given, preview))
-    if check:
-        click.echo(f"The config is sound. {service.config.summary()}", err=True)
-        return
-    service.handle_signals()
-    service.run()
+    if isinstance(models := given.pop("models", None), tuple):
+        given["model"] = tuple(dict.fromkeys(models))
+
+    def load() -> Config:
+        return assemble(config, source, given, preview, send or check)
+
+    log.addHandler(handler := BackgroundLog())
+    log.setLevel(logging.INFO)
+    try:
+        if check:
+            service.check(loaded := load())
+            handler.flush()
+            click.echo(f"The config is sound. {loaded.summary()}", err=True)
+        else:
+            running = service.Service(load, path=config)
+            running.handle_signals()
+            running.run()
+    except (SparsecadeError, OSError) as error:
+        raise SparsecadeError(redact(str(error))) from None
+    finally:
+        handler.flush()
+        log.removeHandler(handler)

@@ -20,7 +20,7 @@ MAX_ZONES = 32
 MAX_LINES = 32
 MAX_MODELS = 8
 UNNAMED = "camera"  # the name of a camera that only the command line gives
-OUTPUTS = ("mqtt", "webhook", "snapshots", "preview")
+OUTPUTS = ("mqtt", "webhook", "snapshots", "uncertain_frames", "preview")
 
 
 def _text(pattern: str, expected: str) -> Meta:
@@ -61,21 +61,35 @@ Models = Annotated[
 Megabytes = Annotated[float, Meta(gt=0, le=1e7)]
 
 
-class Device(Table, frozen=True, kw_only=True):
+class DeviceTable(Table, frozen=True, kw_only=True):
     name: Text = msgspec.field(default_factory=socket.gethostname)
     id: Id | None = None
 
     @property
-    def full_id(self) -> str:
+    def plain_id(self) -> str:
         return self.id or device_id(self.name)
 
+    @property
+    def full_id(self) -> str:
+        return self.plain_id
 
-class Zone(Table, frozen=True, kw_only=True):
+
+class AssignedDevice(DeviceTable, frozen=True, kw_only=True):
+    """The device of a running service, whose id may have got an ending that keeps it apart from another one's."""
+
+    given: str
+
+    @property
+    def full_id(self) -> str:
+        return self.given
+
+
+class ZoneTable(Table, frozen=True, kw_only=True):
     polygon: Polygon
     ignore: bool = False
 
 
-class Line(Table, frozen=True, kw_only=True):
+class LineTable(Table, frozen=True, kw_only=True):
     points: Ends
 
     def __post_init__(self) -> None:
@@ -102,8 +116,8 @@ class Camera(Table, frozen=True, kw_only=True):
     fingerprint: Text | None = None
     hardware: bool = True
     lifetime: Seconds = LIFETIME
-    zones: dict[str, Zone] = msgspec.field(default_factory=dict)
-    lines: dict[str, Line] = msgspec.field(default_factory=dict)
+    zones: dict[str, ZoneTable] = msgspec.field(default_factory=dict)
+    lines: dict[str, LineTable] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         _check_names("zones", self.zones, MAX_ZONES)
@@ -114,6 +128,10 @@ class Camera(Table, frozen=True, kw_only=True):
     @property
     def models(self) -> tuple[str, ...]:
         return (self.model,) if isinstance(self.model, str) else self.model
+
+
+class CommandLineCamera(Camera, frozen=True, kw_only=True):
+    """One that no config file holds."""
 
 
 class Mqtt(Table, frozen=True, kw_only=True):
@@ -143,6 +161,10 @@ class Mqtt(Table, frozen=True, kw_only=True):
     def secure(self) -> bool:
         """Whether to use TLS: as set, or else whenever another key implies it."""
         return bool(self.ca_file or self.cert_file or self.port == 8883) if self.tls is None else self.tls
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host, self.port or (8883 if self.secure else 1883)
 
 
 class Webhook(Table, frozen=True, kw_only=True):
@@ -194,7 +216,7 @@ class Recognition(Table, frozen=True, kw_only=True):
 
 class Config(Table, frozen=True, kw_only=True):
     version: Literal[1] = 1
-    device: Device = msgspec.field(default_factory=Device)
+    device: DeviceTable = msgspec.field(default_factory=DeviceTable)
     cameras: dict[str, Camera] = msgspec.field(default_factory=dict)
     mqtt: Mqtt | None = None
     webhook: Webhook | None = None
@@ -206,9 +228,13 @@ class Config(Table, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         _check_names("cameras", self.cameras, MAX_CAMERAS)
 
+    def outputs(self) -> dict[str, Table]:
+        """The tables of the outputs that are switched on."""
+        return {name: table for name in OUTPUTS if (table := getattr(self, name)) is not None}
+
     def summary(self) -> str:
         """What is switched on, in one line that holds no secret."""
-        outputs = ["stdout", *(name for name in OUTPUTS if getattr(self, name))]
+        outputs = ["stdout", *self.outputs()]
         naming = " Recognition is on." if self.recognition else ""
         return (
             f"Device: {self.device.full_id}. Cameras: {', '.join(self.cameras)}. Outputs: {', '.join(outputs)}.{naming}"

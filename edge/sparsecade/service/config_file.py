@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from sparsecade.errors import InputError
 from sparsecade.io.files import read_limited
 from sparsecade.model.loading import shipped_names
-from sparsecade.service.config import UNNAMED, VERSION, Camera, Config, Preview
-from sparsecade.service.secrets import fill_secrets, secret_path
+from sparsecade.service.config import UNNAMED, VERSION, CommandLineCamera, Config, Preview
+from sparsecade.service.logs import log
+from sparsecade.service.secrets import fill_secrets, redact, secret_path
 from sparsecade.service.tables import Keys, dotted, read_tables
 from sparsecade.video.sources import is_live
 
@@ -32,18 +33,26 @@ def read_config(path: Path) -> Config:
             raise InputError(f"version: is {version}, and this release reads {VERSION}: upgrade sparsecade")
         return read_tables(_resolve(document, (), folder), Config)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(redact(f"{path}: {error}")) from None
 
 
-def assemble(path: Path | None, source: str | None, camera_options: Mapping[str, Any], preview: bool = False) -> Config:
-    """The file's settings, if there is a file, under those of the command line."""
+def assemble(
+    path: Path | None, source: str | None, camera_options: Mapping[str, Any], preview: bool = False, send: bool = False
+) -> Config:
+    """The file's settings, if there is a file, under those of the command line.
+
+    A recording as the `source` is a trial: unless `send` is set, its events must not reach the live automations.
+    """
     config = read_config(path) if path else Config()
+    if source is not None and not is_live(source) and not send and (config.mqtt or config.webhook):
+        log.info("This is a trial on a recording, so nothing goes to MQTT or the webhook. --send changes that.")
+        config = replace(config, mqtt=None, webhook=None)
     cameras = config.cameras
     if source is not None:
         if len(cameras) > 1:
             raise InputError(f"{path}: has {len(cameras)} cameras, and a SOURCE can take the place of only one")
         cameras = {name: replace(camera, source=source) for name, camera in cameras.items()}
-        cameras = cameras or {UNNAMED: Camera(source=source)}
+        cameras = cameras or {UNNAMED: CommandLineCamera(source=source)}
     if not cameras:
         raise InputError(f"{path}: cameras: there is none. Add a table [cameras.NAME] with a `source`")
     cameras = {name: replace(camera, **camera_options) for name, camera in cameras.items()}
@@ -94,7 +103,7 @@ def _resolve_value(value: object, keys: Keys, folder: Path) -> object:
         return value
     if key == "key_file" and Path(value).parent == Path("secrets"):
         return str(secret_path(Path(value).name, folder))
-    text = fill_secrets(value, folder)
+    text = fill_secrets(value, folder, published=keys[0] == "device")
     names_a_file = key in _PATH_KEYS or (key == "source" and not is_live(text))
     if names_a_file and not (key == "model" and text in shipped_names()):
         return str(folder / (Path.home() / text[2:] if text.startswith("~/") else text))

@@ -2,16 +2,16 @@
 
 import time
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Container
 from datetime import UTC, datetime
 from typing import Literal
 
 import msgspec
-import numpy as np
+from msgspec import UNSET, UnsetType
 
 from sparsecade.detect.detections import Box
 
-Kind = Literal["enter", "leave", "zone_enter", "zone_leave", "identified", "camera_lost", "camera_back"]
+Kind = Literal["enter", "leave", "zone_enter", "zone_leave", "cross", "identified", "camera_lost", "camera_back"]
 
 
 def _now() -> str:
@@ -28,40 +28,56 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     camera: str
     zone: str | None = None
     track: int | None = None
+    label: str | None = None
     box: Box | None = None
     score: float | None = None
     model: str
-    frame: int | msgspec.UnsetType = msgspec.UNSET
-    seconds: float | msgspec.UnsetType = msgspec.UNSET
-    duration: float | msgspec.UnsetType = msgspec.UNSET
-    reason: str | msgspec.UnsetType = msgspec.UNSET
-    name: str | msgspec.UnsetType = msgspec.UNSET
+    frame: int | UnsetType = UNSET
+    seconds: float | UnsetType = UNSET
+    line: str | UnsetType = UNSET
+    direction: str | UnsetType = UNSET
+    duration: float | UnsetType = UNSET
+    reason: str | UnsetType = UNSET
+    name: str | UnsetType = UNSET
+    late: bool | UnsetType = UNSET
 
-    def encode(self) -> bytes:
-        return msgspec.json.encode(self)
+    @property
+    def timestamp(self) -> float:
+        return datetime.fromisoformat(self.time).timestamp()
 
-    def nameless(self) -> "Event":
-        return msgspec.structs.replace(self, name=msgspec.UNSET)
+    def encode(self, late: bool = False) -> bytes:
+        return msgspec.json.encode(msgspec.structs.replace(self, late=True) if late else self)
+
+    def keeping(self, names: Container[object]) -> "Event":
+        """The event without its `name`, unless that is one of these."""
+        return self if self.name is UNSET or self.name in names else msgspec.structs.replace(self, name=UNSET)
 
 
-@dataclass(slots=True)
-class Parcel:
-    """An event on its way to an output, with the frame if that output wants one."""
+class Envelope(msgspec.Struct, array_like=True):
+    """An event on its way. Envelopes are numbered in the order of delivery, and `made` is on the monotonic clock."""
 
+    number: int
     event: Event
-    image: np.ndarray | None = None
-    made: float = field(default_factory=time.monotonic)
+    made: float
 
     @property
     def age(self) -> float:
-        """Seconds since the event, on a clock that never jumps."""
         return time.monotonic() - self.made
 
 
 class Presence(msgspec.Struct, frozen=True, kw_only=True):
-    """What a camera sees now. The counts mean nothing while it is not `online`."""
+    """What a camera sees now. `labels` and `zones` mean nothing while it is not `online`."""
 
     online: bool = False
-    count: int = 0
-    zones: dict[str, int] = {}
+    paused: bool = False
+    labels: dict[str, int] = {}  # open tracks
+    zones: dict[str, dict[str, int]] = {}  # the same in each zone
+    lines: dict[str, dict[str, dict[str, int]]] = {}  # all crossings so far, by line, direction and label
     last_person: str | None = None
+
+
+class Features(msgspec.Struct, frozen=True, kw_only=True):
+    """What the config switches on for all cameras."""
+
+    names: bool = False
+    pictures: bool = False

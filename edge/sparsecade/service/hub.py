@@ -2,119 +2,108 @@
 
 import threading
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 
-import numpy as np
-
-from sparsecade.errors import InputError, MissingExtraError
-from sparsecade.service.config import OUTPUTS, Config
-from sparsecade.service.events import Event, Parcel, Presence
+from sparsecade.detect.detector import Detector
+from sparsecade.pipeline import Observation
+from sparsecade.service.board import StatusBoard
+from sparsecade.service.config import Config
+from sparsecade.service.events import Event, Features, Presence
 from sparsecade.service.outputs.base import Output
-from sparsecade.service.outputs.printer import Printer
-from sparsecade.service.preview.view import View
+from sparsecade.service.outputs.factory import Wiring, make_output
+from sparsecade.service.state.outbox import Outbox
+from sparsecade.video.sources import Frame
 
 CLOSE_SECONDS = 5.0
+SWITCH_SECONDS = 2.0  # for an output that a reload replaces. Its successor delivers what it leaves.
+_PACE_SECONDS = 0.002
 
-# For each output, the settings that it was made from.
-Outputs = dict[str, tuple[object, Output]]
+# Each output under the settings that it was made from.
+Outputs = dict[object, Output]
 
 
 class Hub:
-    """Cameras call `publish` and `show` from their own threads."""
+    """Cameras call `publish`, `observe` and `show` from their own threads."""
 
-    def __init__(self, printer: Printer, health: Callable[[], dict], view: Callable[[str], View | None]) -> None:
-        self.printer = printer
-        self._health, self._view = health, view
+    def __init__(self, stdout: Output, outbox: Outbox, on_pause: Callable[[str, bool], None]) -> None:
+        self.outbox, self.board = outbox, StatusBoard()
+        self._stdout = stdout
+        self._wiring = Wiring(outbox, self.board, self._show_picture, on_pause)
         self._outputs: Outputs = {}
         self._presence: Mapping[str, Presence] = {}
-        self._naming = False
+        self._features = Features()
         self._lock = threading.Lock()
+
+    @property
+    def running(self) -> list[Output]:
+        return list(self._outputs.values())
 
     def prepare(self, config: Config) -> Outputs:
         """The outputs of a config: the running ones where nothing has changed, else new ones, not yet started."""
-        outputs: Outputs = {"stdout": (None, self.printer)}
-        for name in OUTPUTS:
-            if (settings := getattr(config, name)) is not None:
-                key, running = (settings, config.device), self._outputs.get(name)
-                outputs[name] = running if running and running[0] == key else (key, self._make(name, config))
+        outputs: Outputs = {None: self._stdout}
+        for table, settings in config.outputs().items():
+            key = table, repr(settings), config.device
+            outputs[key] = self._outputs.get(key) or make_output(table, settings, config.device, self._wiring)
         return outputs
 
-    def switch(self, outputs: Outputs, naming: bool) -> None:
-        """Go over to prepared outputs."""
-        old, new = self._running(), [output for _, output in outputs.values()]
+    def switch(self, outputs: Outputs, cameras: Container[str], features: Features) -> None:
+        """Go over to prepared outputs, and forget all other cameras."""
+        old, new = self.running, list(outputs.values())
         with self._lock:
-            self._outputs, self._naming = outputs, naming
+            self._presence = {name: seen for name, seen in self._presence.items() if name in cameras}
+            self.outbox.serve({*self.outbox.outputs, *(output.name for output in new if output.uses_outbox)})
+            self._outputs, self._features = outputs, features
             self._show()
-        _close([output for output in old if output not in new])
+        _close([output for output in old if output not in new], SWITCH_SECONDS)
+        self.outbox.serve([output.name for output in new if output.uses_outbox])
         for output in new:
             if output not in old:
                 output.start()
 
-    def publish(self, event: Event, image: np.ndarray | None = None) -> None:
+    def publish(self, events: Sequence[Event], frame: Frame | None = None) -> None:
         with self._lock:
-            for name, (_, output) in self._outputs.items():
-                output.put(Parcel(event, image if name == "snapshots" else None))
+            final = self.outbox.put(events)
+            for output in self.running:
+                output.put(final, frame)
+
+    def observe(self, camera: str, seen: Observation, detectors: Sequence[Detector]) -> None:
+        for output in self.running:
+            output.observe(camera, seen, detectors)
 
     def show(self, camera: str, seen: Presence) -> None:
         with self._lock:
             self._presence = {**self._presence, camera: seen}
             self._show()
 
-    def keep_cameras(self, cameras: Container[str]) -> None:
-        with self._lock:
-            self._presence = {name: seen for name, seen in self._presence.items() if name in cameras}
-
     def keep_names(self, names: Container[object]) -> None:
-        for output in self._running():
+        self.outbox.keep_names(names)
+        for output in self.running:
             output.keep_names(names)
 
     def catch_up(self, timeout: float) -> bool:
-        """Whether the local outputs have caught up within the time."""
-        local = (output for output in self._running() if output.name in ("stdout", "snapshots"))
-        return all(output.catch_up(timeout) for output in local)
-
-    def health(self) -> dict[str, dict[str, object]]:
-        return {output.name: output.health() for output in self._running()}
+        """Whether, within the time, the outputs that set a video file's pace have caught up or failed."""
+        deadline = time.monotonic() + timeout
+        while any(output.paces_recordings and not output.error and output.waiting() for output in self.running):
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(_PACE_SECONDS)
+        return True
 
     def close(self) -> None:
-        _close(self._running())
-
-    def _running(self) -> list[Output]:
-        return [output for _, output in self._outputs.values()]
+        _close(self.running, CLOSE_SECONDS)
 
     def _show(self) -> None:
-        for output in self._running():
-            output.show(self._presence, self._naming)
+        for output in self.running:
+            output.show(self._presence, self._features)
 
-    def _make(self, name: str, config: Config) -> Output:
-        """Each is imported only when it is asked for: a plain install lacks the libraries of two."""
-        settings = getattr(config, name)
-        try:
-            if name == "mqtt":
-                from sparsecade.service.outputs.mqtt import MqttOutput
-
-                return MqttOutput(settings, config.device.full_id, config.device.name, self._health)
-            if name == "preview":
-                from sparsecade.service.preview.server import Preview
-
-                return Preview(settings, self._health, self._view)
-            if name == "webhook":
-                from sparsecade.service.outputs.webhook import WebhookOutput
-
-                return WebhookOutput(settings)
-            from sparsecade.service.outputs.snapshots import SnapshotOutput
-
-            return SnapshotOutput(settings)
-        except ModuleNotFoundError as error:
-            raise MissingExtraError("MQTT" if name == "mqtt" else f"The {name}", "service") from error
-        except InputError as error:
-            raise InputError(f"{name}.{error}") from error
+    def _show_picture(self, camera: str, jpeg: bytes) -> None:
+        for output in self.running:
+            output.show_picture(camera, jpeg)
 
 
-def _close(outputs: list[Output]) -> None:
-    deadline = time.monotonic() + CLOSE_SECONDS
+def _close(outputs: list[Output], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
     for output in outputs:
         output.close()
     for output in outputs:
         output.join(max(0.0, deadline - time.monotonic()))
-        output.abandon()

@@ -5,6 +5,8 @@ import threading
 import time
 from dataclasses import dataclass
 
+from sparsecade.service.secrets import redact
+
 log = logging.getLogger("sparsecade.service")
 
 
@@ -46,5 +48,5 @@ fault_log.addFilter(Throttle())
 
 
 def describe(error: BaseException) -> str:
-    """An error's cause in a few words."""
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    """An error's cause in a few words, without any secret."""
+    return redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)

@@ -14,12 +14,12 @@ def slug(name: str) -> str:
     """The name in letters, digits, `_` and `-`. Where more than spaces must change, a hash keeps names apart."""
     spaced = name.replace(" ", "_")
     plain = re.sub(r"[^A-Za-z0-9_-]", "", spaced)[:64]
-    return plain if plain == spaced else f"{plain}-{_short_hash(name.encode())}".lstrip("-")
+    return plain if plain == spaced else f"{plain}-{short_hash(name.encode())}".lstrip("-")
 
 
 def device_id(name: str) -> str:
     """An id that differs between two devices of the same name, and does not change with a restart."""
-    return f"{slug(name)}-{_short_hash(b'sparsecade' + _identity())}"
+    return f"{slug(name)}-{short_hash(b'sparsecade' + _identity())}"
 
 
 def _identity() -> bytes:
@@ -30,5 +30,5 @@ def _identity() -> bytes:
     return uuid.getnode().to_bytes(8)
 
 
-def _short_hash(data: bytes) -> str:
+def short_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:6]

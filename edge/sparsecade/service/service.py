@@ -1,62 +1,86 @@
 """The service's main thread: start, reload and stop the cameras and outputs."""
 
+import contextlib
 import gc
 import os
 import queue
 import signal
 import time
 from collections.abc import Callable
-from typing import NamedTuple
-
-from numba.core.event import install_timer
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
 
 from sparsecade.errors import InputError, SparsecadeError
-from sparsecade.service.camera import Camera
-from sparsecade.service.config import UNNAMED, Config
-from sparsecade.service.hub import Hub, Outputs
+from sparsecade.service.background import in_background
+from sparsecade.service.camera import CameraWorker
+from sparsecade.service.config import Config
+from sparsecade.service.events import Features
+from sparsecade.service.health import health_report, status_line
+from sparsecade.service.hub import Hub
 from sparsecade.service.logs import describe, log
-from sparsecade.service.outputs.printer import Printer
-from sparsecade.service.people import PeopleFile
-from sparsecade.service.preview.view import View
-from sparsecade.service.systemd import Watchdog, notify
-from sparsecade.service.tables import dotted
+from sparsecade.service.outputs.base import EventOutput
+from sparsecade.service.outputs.stdout import StandardOutput
+from sparsecade.service.parts import Parts, prepare
+from sparsecade.service.preview.latest import LatestFrame
+from sparsecade.service.state.instance import Instance
+from sparsecade.service.state.outbox import Outbox
+from sparsecade.service.systemd import Watchdog, answer_reload, notify
+from sparsecade.video.sources import is_live
+from sparsecade.wording import counted
 
-TICK_SECONDS = 0.5
-STOP_SECONDS = 3.0
+TICK_SECONDS = 0.25
+STOP_SECONDS = 2.0
+DRAIN_SECONDS = 10.0  # after a recording's end, for which an output may deliver nothing before it is given up
 
 
-class _Parts(NamedTuple):
-    config: Config
-    cameras: dict[str, Camera]
-    outputs: Outputs
-    people: PeopleFile | None
+def check(config: Config) -> None:
+    """Load the config's models and compile the kernels, with no other effect. SparsecadeError for a fault."""
+    outbox = Outbox()
+    prepare(config, Hub(StandardOutput(outbox), outbox, on_pause=lambda *_: None), None)
 
 
 class Service:
     """Making one checks the config, loads the models and compiles the kernels; `run` does the rest.
 
-    `load` gives the config, at the start and again at each reload. Events are printed to `descriptor`.
+    `load` gives the config, at the start and again at each reload, and `path` is its file. Events are printed to
+    `descriptor`. A service that has only recordings keeps no state.
     """
 
-    def __init__(self, load: Callable[[], Config], descriptor: int = 1) -> None:
+    def __init__(self, load: Callable[[], Config], descriptor: int = 1, path: Path | None = None) -> None:
         self._load = load
-        self._requests: queue.SimpleQueue[str] = queue.SimpleQueue()  # safe to fill from a signal handler
-        self._watchdog = Watchdog()
-        self._printer = Printer(descriptor)
-        self._hub = Hub(self._printer, self.health, self.view)
-        self._cameras: dict[str, Camera] = {}
-        self._people: PeopleFile | None = None
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()  # safe to fill from a signal handler
+        self._stop_asked = self._reload_asked = False
+        self._reloading: Future[Parts] | None = None
         self._reload_error: str | None = None
+        self._watchdog = Watchdog()
+        self._cameras: dict[str, CameraWorker] = {}
         self._started = time.monotonic()
-        self._first: _Parts | None = self._prepare()
-        self.config = self._first.config
-        self._device = self.config.device.full_id
+        self._progress = (0, self._started)  # the events that waited after the recordings' end, and since when
+        config = load()
+        self._instance = Instance(config, path, any(is_live(camera.source) for camera in config.cameras.values()))
+        self._outbox = Outbox(self._instance.folder)
+        self._stdout = StandardOutput(self._outbox, descriptor)
+        self._hub = Hub(self._stdout, self._outbox, self.pause)
+        try:
+            self._parts = prepare(self._instance.identified(config), self._hub, None)
+        except BaseException:
+            self._instance.close()
+            raise
 
     def stop(self) -> None:
-        self._requests.put("stop")
+        self._stop_asked = True
+        self._look()
 
     def reload(self) -> None:
-        self._requests.put("reload")
+        """Requests that come while a reload is under way are served together, after it."""
+        self._reload_asked = True
+        self._look()
+
+    def pause(self, camera: str, paused: bool) -> None:
+        """Close a camera's source until further notice, or open it again."""
+        if found := self._cameras.get(camera):
+            found.paused = paused
 
     def handle_signals(self) -> None:
         """Stop on SIGTERM and SIGINT. Reload on SIGHUP, unless it means that the terminal has closed."""
@@ -67,148 +91,150 @@ class Service:
             signal.signal(signal.SIGHUP, lambda *_: self.stop() if had_terminal and not os.isatty(2) else self.reload())
 
     def run(self) -> None:
-        """Work until stopped, or until every source has ended. InputError afterwards if a file could not be read."""
-        assert self._first is not None, "a service runs once"
+        """Work until stopped, or until every source has ended. SparsecadeError afterwards if anything was lost."""
         try:
-            self._switch(self._first)
-            self._first = None
+            self._switch(self._parts)
             notify(READY=1)
             self._supervise()
         finally:
             notify(STOPPING=1)
             self._stop_cameras(list(self._cameras.values()), "shutdown")
             self._hub.close()
-        if errors := [camera.error for camera in self._cameras.values() if camera.state == "failed"]:
-            raise InputError("; ".join(errors))
-        if self._printer.failed and not any(camera.live for camera in self._cameras.values()):
-            raise SparsecadeError(f"{self._printer.failed} events could not be printed")
+            self._let_stdout_go()
+            lost = self._outbox.close()
+            self._instance.close()
+        self._report_losses(lost)
 
-    def health(self) -> dict:
-        """The health report. `problems` is empty when all is well."""
-        cameras = {name: camera.health() for name, camera in self._cameras.items()}
-        outputs, people = self._hub.health(), self._people
-        errors = {f"camera {name}": report["error"] for name, report in cameras.items()}
-        errors |= {name: report["error"] for name, report in outputs.items()}
-        errors |= {"recognition": people and people.error, "reload": self._reload_error}
-        return {
-            "problems": [f"{part}: {error}" for part, error in errors.items() if error],
-            "device": self._device,
-            "uptime": round(time.monotonic() - self._started),
-            "dropped_events": sum(report.get("dropped", 0) for report in outputs.values()),
-            "cameras": cameras,
-            "outputs": outputs,
-            "people": people and len(people.names),
-        }
+    def health(self) -> dict[str, Any]:
+        outputs, people = self._hub.running, self._parts.people
+        errors = {"outbox": self._instance.error or self._outbox.error, "recognition": people.error if people else None}
+        dropped = sum(output.dropped for output in outputs if not output.uses_outbox) + self._outbox.dropped_in_all
+        return health_report(
+            self._cameras.values(),
+            outputs,
+            errors | {"reload": self._reload_error},
+            device=self._parts.config.device.full_id,
+            uptime=round(time.monotonic() - self._started),
+            dropped_events=dropped,
+            people=len(people.names) if people else None,
+        )
 
-    def view(self, camera: str) -> View | None:
+    def view(self, camera: str) -> LatestFrame | None:
         """A camera's latest frame, while it is up."""
-        found = self._cameras.get(camera)
-        return found.view if found else None
+        return self._hub.board.frame(camera)
+
+    def _look(self) -> None:
+        self._wake.put(None)
 
     def _supervise(self) -> None:
         told = ""
-        while not self._is_done():
-            if (status := self._status()) != told:
-                notify(STATUS=(told := status))
-            try:
-                request = self._requests.get(timeout=TICK_SECONDS)
-            except queue.Empty:
-                request = None
-            if request == "stop":
-                return
-            if request == "reload":
-                self._reload()
-            if self._people and self._people.refresh():
+        while not self._stop_asked and not self._is_done():
+            self._follow_reload()
+            if self._parts.people and self._parts.people.refresh():
                 self._share_people()
+            self._let_stdout_go()
+            self._outbox.remember_paused(name for name, camera in self._cameras.items() if camera.paused)
+            self._outbox.store()
+            self._hub.board.health = health = self.health()
+            if (status := status_line(health)) != told:
+                notify(STATUS=(told := status))
+            with contextlib.suppress(queue.Empty):
+                self._wake.get(timeout=TICK_SECONDS)
 
     def _is_done(self) -> bool:
-        if self._printer.reader_left:
+        outputs = self._hub.running
+        if self._stdout.reader_left and len(outputs) == 1:
             return True
-        ended = all(camera.state in ("ended", "failed") for camera in self._cameras.values())
-        return ended and self._hub.catch_up(TICK_SECONDS)
+        if not all(camera.state in ("ended", "failed") for camera in self._cameras.values()):
+            return False
+        if not self._hub.catch_up(TICK_SECONDS):
+            return False
+        if (waiting := sum(output.waiting() for output in outputs)) != self._progress[0]:
+            self._progress = waiting, time.monotonic()
+        return not waiting or time.monotonic() - self._progress[1] > DRAIN_SECONDS
 
-    def _status(self) -> str:
-        health = self.health()
-        up = sum(camera["state"] == "up" for camera in health["cameras"].values())
-        dropped = [f"{health['dropped_events']} events dropped"] if health["dropped_events"] else []
-        return "; ".join([f"{up} of {len(self._cameras)} cameras up", *health["problems"], *dropped])
+    def _let_stdout_go(self) -> None:
+        """With other outputs the service goes on when standard output's reader has gone, and keeps nothing for it."""
+        if self._stdout.reader_left and len(self._hub.running) > 1 and self._stdout.name in self._outbox.outputs:
+            self._outbox.serve(self._outbox.outputs - {self._stdout.name})
 
-    def _reload(self) -> None:
-        notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
-        try:
-            parts = self._prepare()
-        except (SparsecadeError, OSError) as error:
-            self._reload_error = f"the old config stays in use: {describe(error)}"
-            log.error("reload: %s", self._reload_error)
-        else:
-            self._switch(parts)
-            self._reload_error = None
-            log.info("reload: the new config is in use")
-        gc.collect()  # a replaced camera holds its buffers in a cycle, and a quiet service seldom collects
-        notify(READY=1)
+    def _report_losses(self, lost: int) -> None:
+        if errors := [camera.error for camera in self._cameras.values() if camera.state == "failed"]:
+            raise InputError("; ".join(errors))
+        if self._stdout.reader_left and len(self._hub.running) == 1:
+            raise SparsecadeError("standard output's reader has gone")
+        recorded = not any(camera.live for camera in self._cameras.values())
+        for output in self._hub.running:
+            if isinstance(output, EventOutput) and (left := output.waiting()) and not lost:
+                log.warning("%s: %s will be sent after the next start", output.name, counted(left, "event"))
+            elif missing := (output.waiting() if lost else 0) + (output.failed + output.dropped if recorded else 0):
+                cause = f" ({output.error})" if output.error else ""
+                errors.append(f"{output.name}: {counted(missing, 'event')} not delivered{cause}")
+        if errors:
+            raise SparsecadeError("; ".join(errors))
 
-    def _prepare(self) -> _Parts:
-        """Everything that can fail, done before anything that runs is touched."""
-        config = self._load()
-        outputs = self._hub.prepare(config)
-        with install_timer("numba:compile", _report_compilation):
-            people = self._prepare_people(config)
-            cameras = {name: self._prepare_camera(name, config) for name in config.cameras}
-        return _Parts(config, cameras, outputs, people)
+    def _follow_reload(self) -> None:
+        if self._reloading and self._reloading.done():
+            done, self._reloading = self._reloading, None
+            if error := done.exception():
+                self._reload_error = f"the old config stays in use: {describe(error)}"
+                log.error("reload: %s", self._reload_error)
+            else:
+                self._switch(done.result())
+                self._reload_error = None
+                log.info("reload: the new config is in use")
+            del done, error
+            gc.collect()  # a replaced camera holds its buffers in a cycle, and a quiet service seldom collects
+            notify(READY=1)
+            if not self._reload_asked:
+                answer_reload(self._reload_error)
+        if self._reload_asked and not self._reloading:
+            self._reload_asked = False
+            notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
+            self._reloading = in_background(
+                lambda: prepare(self._instance.identified(self._load()), self._hub, self._parts), "reload"
+            )
+            self._reloading.add_done_callback(lambda _: self._look())
 
-    def _prepare_people(self, config: Config) -> PeopleFile | None:
-        if config.recognition is None:
-            return None
-        if self._people and self._people.settings == config.recognition:
-            return self._people
-        try:
-            return PeopleFile(config.recognition)
-        except InputError as error:
-            raise InputError(f"recognition.people: {error}") from error
-
-    def _prepare_camera(self, name: str, config: Config) -> Camera:
-        """A camera whose settings and model are unchanged goes on running, and so keeps its tracks."""
-        try:
-            new = Camera(name, config.cameras[name], config.device.full_id, self._hub, self._watchdog, self._wake)
-        except InputError as error:
-            if list(config.cameras) == [UNNAMED]:
-                raise
-            raise InputError(f"{dotted(('cameras', name))}: {error}") from error
-        old = self._cameras.get(name)
-        if old and (old.settings, old.model, old.device) == (new.settings, new.model, new.device):
-            return old
-        if old and old.state == "lost":
-            new.state = "lost"  # so that its `camera_lost` gets a `camera_back`
-        return new
-
-    def _switch(self, parts: _Parts) -> None:
-        old = list(self._cameras.values())
-        self._stop_cameras([camera for camera in old if camera not in parts.cameras.values()], "reload")
-        self.config, self._cameras, self._people = parts.config, parts.cameras, parts.people
-        self._device = self.config.device.full_id
-        self._printer.names = bool(self._people and self._people.settings.print_names)
+    def _switch(self, parts: Parts) -> None:
+        """A camera whose settings and models are unchanged goes on running, and so keeps its tracks."""
+        old = self._cameras
+        kept = {name: camera for name, camera in old.items() if camera.setup is parts.cameras.get(name)}
+        self._stop_cameras([camera for name, camera in old.items() if name not in kept], "reload")
+        self._parts, config = parts, parts.config
+        self._cameras = {name: kept.get(name) or self._new_camera(name, old.get(name)) for name in parts.cameras}
+        self._instance.remember(config)
+        self._stdout.names = bool(config.recognition and config.recognition.print_names)
         self._share_people()
-        self._hub.keep_cameras(self._cameras)
-        self._hub.switch(parts.outputs, naming=self._people is not None)
-        for camera in self._cameras.values():
-            if camera not in old:
+        self._hub.board.health = self.health()
+        features = Features(names=parts.people is not None, pictures=config.snapshots is not None)
+        self._hub.switch(parts.outputs, self._cameras, features)
+        if not old and (owed := self._outbox.after_crash()):
+            self._hub.publish(owed)
+        for name, camera in self._cameras.items():
+            if name in kept:
+                camera.retry_now()
+            else:
                 camera.start()
 
-    def _share_people(self) -> None:
-        for camera in self._cameras.values():
-            camera.use_people(self._people)
-        self._hub.keep_names(self._people.names if self._people else ())
+    def _new_camera(self, name: str, old: CameraWorker | None) -> CameraWorker:
+        camera = CameraWorker(self._parts.cameras[name], self._hub, self._watchdog, self._look)
+        paused = old.paused if old else name in self._outbox.paused
+        camera.paused = paused and self._parts.config.mqtt is not None  # without the switch, nothing could resume it
+        camera.owes_return = name in self._outbox.lost_cameras()
+        if old and old.state == "lost":
+            camera.state = "lost"  # the same outage goes on
+        return camera
 
-    def _stop_cameras(self, cameras: list[Camera], reason: str) -> None:
+    def _share_people(self) -> None:
+        people = self._parts.people
+        for camera in self._cameras.values():
+            camera.use_people(people)
+        self._hub.keep_names(people.names if people else ())
+
+    def _stop_cameras(self, cameras: list[CameraWorker], reason: str) -> None:
         deadline = time.monotonic() + STOP_SECONDS
         for camera in cameras:
             camera.stop(reason)
         for camera in cameras:
             camera.join(max(0.0, deadline - time.monotonic()))
-
-    def _wake(self) -> None:
-        self._requests.put("look")
-
-
-def _report_compilation(seconds: float) -> None:
-    log.info("Compiled the kernels in %.0f s. This happens once, unless their cache cannot be written.", seconds)

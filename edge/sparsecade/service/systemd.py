@@ -5,6 +5,9 @@ import os
 import socket
 import threading
 import time
+from pathlib import Path
+
+from sparsecade.io.files import write_atomically
 
 
 def notify(**fields: object) -> None:
@@ -14,6 +17,13 @@ def notify(**fields: object) -> None:
         with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.setblocking(False)
             channel.sendto(message.encode(errors="replace"), "\0" + address[1:] if address[0] == "@" else address)
+
+
+def answer_reload(refusal: str | None) -> None:
+    """Tell the unit's ExecReload how a reload went: by a file that is empty, or else says why it was refused."""
+    if folders := os.environ.get("RUNTIME_DIRECTORY"):
+        with contextlib.suppress(OSError):
+            write_atomically(Path(folders.split(":")[0], "reload"), (refusal or "").encode(errors="replace"))
 
 
 class Watchdog:

@@ -1,74 +1,60 @@
 """Tracks to events. Whatever enters, the picture or a zone, leaves again."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
-from sparsecade.detect.detections import Box, Detection
 from sparsecade.service.events import Kind
 
 if TYPE_CHECKING:
+    from sparsecade.pipeline import Observation
     from sparsecade.video.tracks import Track
 
-ZONE_GRACE = 1.0  # seconds outside a zone before it is left, so that an object on its edge does not flicker
 
-
-@dataclass(slots=True)
 class _Visit:
-    track: int
-    since: float
-    box: Box
-    score: float
-    zone: str | None = None  # the last one it was in
-    zones: dict[str, float] = field(default_factory=dict)  # when it was last in each
-    name: str | None = None
+    """A track, and what the events have said of it so far."""
+
+    def __init__(self, track: "Track") -> None:
+        self.track, self.label = track, track.label
+        self.zones: tuple[str, ...] = ()
+        self.zone = next(iter(track.zones), None)  # the last one that it was in
 
 
 class Visits:
     """The open visits of one camera. `report(kind, **fields)` is called for each event."""
 
-    def __init__(self, zones: Sequence[str], report: Callable[..., None]) -> None:
+    def __init__(self, labels: Sequence[str], report: Callable[..., None]) -> None:
         self.last_person: str | None = None
-        self._zones, self._report = zones, report
+        self._labels, self._report = labels, report
         self._open: dict[int, _Visit] = {}
-        self._seconds = 0.0
+        self._enrolled: Container[object] = ()
 
-    def __len__(self) -> int:
-        return len(self._open)
+    def counts(self, zone: str | None = None) -> dict[str, int]:
+        """The open visits for each label, in the picture or in one zone."""
+        found = Counter(visit.label for visit in self._open.values() if zone is None or zone in visit.zones)
+        return {label: found[label] for label in self._labels}
 
-    def zone_counts(self) -> dict[str, int]:
-        return {zone: sum(zone in visit.zones for visit in self._open.values()) for zone in self._zones}
-
-    def update(self, tracks: Sequence["Track"], seconds: float) -> None:
-        """Follow the confirmed tracks that are alive after a frame."""
-        self._seconds = seconds
-        for number in sorted(self._open.keys() - {track.id for track in tracks}):
-            self._end(self._open.pop(number), "gone")
-        for track in tracks:
-            if new := track.id not in self._open:
-                self._open[track.id] = _Visit(track.id, seconds, track.box, track.score)
-            visit = self._open[track.id]
-            visit.box, visit.score, visit.zone = track.box, track.score, next(iter(track.zones), visit.zone)
-            if new:
+    def update(self, seen: "Observation") -> None:
+        for track in seen.tracks:
+            if track.id not in self._open:
+                visit = self._open[track.id] = _Visit(track)
                 self._tell("enter", visit, visit.zone)
-            if self._zones:
-                self._move(visit, track.zones)
-
-    def identify(self, detections: Iterable[Detection]) -> None:
-        """Announce each name that is new to its track."""
-        for found in detections:
-            visit = None if found.track is None else self._open.get(found.track)
-            if visit and found.name is not None and found.name != visit.name:
-                visit.name = self.last_person = found.name
-                self._tell("identified", visit, visit.zone, name=found.name)
+            self._move(self._open[track.id], track.zones)
+        for crossing in seen.crossings:
+            if crosser := self._open.get(crossing.track.id):
+                self._tell("cross", crosser, crosser.zone, line=crossing.line, direction=crossing.direction)
+        for track in seen.identified:
+            if track.name in self._enrolled and (named := self._open.get(track.id)):
+                self.last_person = track.name
+                self._tell("identified", named, named.zone, name=track.name)
+        for number in sorted(self._open.keys() - {track.id for track in seen.tracks}):
+            self._end(self._open.pop(number), "gone")
 
     def keep_names(self, names: Container[object]) -> None:
-        """Forget all other names."""
-        for visit in self._open.values():
-            if visit.name not in names:
-                visit.name = None
+        """Report no other name from now on."""
+        self._enrolled = names
         if self.last_person not in names:
             self.last_person = None
 
@@ -76,20 +62,22 @@ class Visits:
         for number in list(self._open):
             self._end(self._open.pop(number), reason)
 
-    def _move(self, visit: _Visit, inside: Iterable[str]) -> None:
+    def _move(self, visit: _Visit, inside: tuple[str, ...]) -> None:
+        for zone in visit.zones:
+            if zone not in inside:
+                self._tell("zone_leave", visit, zone)
         for zone in inside:
             if zone not in visit.zones:
                 self._tell("zone_enter", visit, zone)
-            visit.zones[zone] = self._seconds
-        for zone in [zone for zone, last in visit.zones.items() if self._seconds - last > ZONE_GRACE]:
-            del visit.zones[zone]
-            self._tell("zone_leave", visit, zone)
+        if inside and (visit.zone not in inside or inside != visit.zones):
+            visit.zone = next((zone for zone in inside if zone not in visit.zones), inside[0])
+        visit.zones = inside
 
     def _end(self, visit: _Visit, reason: str) -> None:
-        for zone in visit.zones:
-            self._tell("zone_leave", visit, zone)
-        duration = round(self._seconds - visit.since, 3)
-        self._tell("leave", visit, visit.zone, duration=duration, reason=reason, name=visit.name or UNSET)
+        self._move(visit, ())
+        name = visit.track.name if visit.track.name in self._enrolled else UNSET
+        self._tell("leave", visit, visit.zone, duration=round(visit.track.duration, 3), reason=reason, name=name)
 
     def _tell(self, kind: Kind, visit: _Visit, zone: str | None, **more: Any) -> None:
-        self._report(kind, zone=zone, track=visit.track, box=visit.box, score=visit.score, **more)
+        track = visit.track
+        self._report(kind, zone=zone, track=track.id, label=visit.label, box=track.box, score=track.score, **more)

@@ -5,14 +5,19 @@ import os
 import subprocess
 import sys
 import threading
+import time
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 
+from service_faults import unpaired
 from service_peers import PATIENCE, Broker, Stream, until
 from sparsecade.service.config_file import assemble
+from sparsecade.service.events import Event
 from sparsecade.service.logs import Throttle, fault_log
+from sparsecade.service.state.outbox import Outbox
 
 
 @pytest.fixture
@@ -23,9 +28,11 @@ def closing():
 
 
 @pytest.fixture(autouse=True)
-def fresh_log(monkeypatch, caplog):
+def fresh_surroundings(monkeypatch, caplog, tmp_path_factory):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setattr("sparsecade.service.secrets._hidden", [])
     monkeypatch.setattr(fault_log, "filters", [Throttle()])
-    for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "CREDENTIALS_DIRECTORY"):
+    for name in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "CREDENTIALS_DIRECTORY", "STATE_DIRECTORY", "RUNTIME_DIRECTORY"):
         monkeypatch.delenv(name, raising=False)
     caplog.set_level(logging.INFO, "sparsecade.service")
 
@@ -61,6 +68,7 @@ def broker(tmp_path):
 
 class _Running:
     def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
         self.config, self.output = folder / "config.toml", folder / "events.jsonl"
 
     def events(self, *kinds):
@@ -75,12 +83,7 @@ class _Running:
         return until(lambda: self.events(kind)[count - 1 :])[0]
 
     def assert_paired(self):
-        inside = set()
-        for event in self.events("enter", "leave", "zone_enter", "zone_leave"):
-            key = (event["camera"], event["track"], event["zone"] if "zone" in event["event"] else None)
-            assert (key in inside) == event["event"].endswith("leave"), event
-            inside ^= {key}
-        assert not inside
+        assert not unpaired(self.events())
 
 
 class InThread(_Running):
@@ -91,8 +94,8 @@ class InThread(_Running):
 
         super().__init__(folder)
         self.config.write_text(text)
-        self._file = self.output.open("wb")
-        self.service = Service(lambda: assemble(self.config, None, {}), self._file.fileno())
+        self._file = self.output.open("ab")
+        self.service = Service(lambda: assemble(self.config, None, {}), self._file.fileno(), self.config)
         self.health = self.service.health
         self._thread = threading.Thread(target=self.service.run, daemon=True)
         self._thread.start()
@@ -118,19 +121,19 @@ class InProcess(_Running):
         self.config.write_text(text)
         self._log, self.killed = folder / "log.txt", False
         command = [sys.executable, "-m", "sparsecade", "run", "--config", self.config]
-        with self.output.open("wb") as out, self._log.open("wb") as err:
+        with self.output.open("ab") as out, self._log.open("wb") as err:
             self.process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | environment)
 
     def kill(self):
         self.killed = True
         self.process.kill()
+        self.process.wait()
 
     def log(self):
         return self._log.read_text()
 
     def close(self):
         if self.killed:
-            self.process.wait()
             return
         self.process.terminate()
         try:
@@ -142,9 +145,46 @@ class InProcess(_Running):
 
 
 @pytest.fixture
+def event():
+    """Makes an event."""
+    usual = {"event": "enter", "device": "pi", "camera": "door", "model": "m", "box": (9, 9, 40, 40), "score": 0.9}
+    return lambda **fields: Event(**usual | fields)
+
+
+@pytest.fixture
+def outbox():
+    """One that stores nothing."""
+    return Outbox()
+
+
+@pytest.fixture
+def started(outbox):
+    """Starts an output, and gives it `send(*events, age=0, frame=None)`."""
+    outputs = []
+
+    def started(output):
+        def send(*events, age=0, frame=None):
+            with mock.patch("sparsecade.service.state.outbox.time", wraps=time) as clock:
+                clock.monotonic = lambda: time.monotonic() - age
+                output.put(outbox.put(events), frame)
+
+        if output.uses_outbox:
+            outbox.serve([output.name])
+        output.send = send
+        output.start()
+        outputs.append(output)
+        return output
+
+    yield started
+    for output in outputs:
+        output.close()
+        assert output.join(PATIENCE)
+
+
+@pytest.fixture
 def serve(tmp_path, closing):
     """Starts the service on a config's text. At the test's end it must stop, with a `leave` for every `enter`."""
-    return lambda text: closing(InThread(tmp_path, text))
+    return lambda text, folder=".": closing(InThread(tmp_path / folder, text))
 
 
 @pytest.fixture

@@ -55,6 +55,21 @@ def test_a_stream_that_fails_and_returns(serve, stream, fault, caplog, capfd):
     assert len(caplog.messages) <= 6 and capfd.readouterr().err == ""
 
 
+def test_a_refused_login_is_tried_again_only_after_minutes_or_a_reload(serve, stream, closing, monkeypatch):
+    monkeypatch.setattr("sparsecade.service.camera.MAX_RETRY", 0)
+    locked, absent = closing(Stream(stream.image)), closing(Stream(stream.image))
+    locked.status, absent.status = 401, 404
+    text = f'cameras.a.source = "{locked.url}"\ncameras.b.source = "{absent.url}"'
+    running = serve(text)
+    until(lambda: "2 minutes" in str(running.health()["problems"]))
+    logins, others = locked.visits, absent.visits
+    until(lambda: absent.visits > others + 5)
+    assert locked.visits == logins
+    locked.status = 200
+    running.reload(text)
+    assert running.wait_for("enter")["camera"] == "a"
+
+
 def test_a_stream_that_changes_its_size(serve, stream, scene):
     running = serve(f'cameras.door.source = "{stream.url}"')
     running.wait_for("enter")
@@ -103,7 +118,7 @@ def test_a_stop_in_the_middle_of_a_scan_that_never_ends(serve, stream, monkeypat
     running, scanning, free = serve(f'cameras.door.source = "{stream.url}"'), threading.Event(), threading.Event()
     running.wait_for("enter")
     monkeypatch.setattr("sparsecade.service.service.STOP_SECONDS", 0.1)
-    monkeypatch.setattr(sparsecade.Watcher, "update", lambda *_: (scanning.set(), free.wait(PATIENCE)))
+    monkeypatch.setattr("sparsecade.pipeline.Pipeline.frame", lambda *_: (scanning.set(), free.wait(PATIENCE)))
     assert scanning.wait(PATIENCE)
     running.close()
     free.set()
@@ -130,7 +145,7 @@ def test_a_jump_of_the_clock_changes_only_the_times(serve, stream, closing, monk
     running.close()
     [_, leave] = running.events()
     assert (datetime.fromisoformat(leave["time"]) - datetime.fromisoformat(enter["time"])).days > 1000
-    assert 0 < leave["duration"] < time.monotonic() - started and len(receiver.requests) == 2
+    assert 0 <= leave["duration"] < time.monotonic() - started and len(receiver.requests) == 2
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from service_peers import Receiver, Stream, Subscriber, free_port, until
+from service_peers import Receiver, Stream, Subscriber, free_port, retained, until
 from sparsecade.recognition import write_people
 from synthetic_people import enrolled, face
 
@@ -48,6 +48,23 @@ def test_a_name_reaches_the_outputs_as_text_and_stays_out_of_the_log(household, 
     assert running.kinds() == ["enter", "identified", "leave"]
     elsewhere = [message.topic for message in heard.messages], list(household.parent.glob("shots/*"))
     assert "Zo" not in f"{elsewhere} {running.events()} {caplog.text} {running.health()}"
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_no_name_outlives_the_service_on_the_broker(household, door, serve, broker, closing, protocol):
+    heard, expiries = closing(Subscriber(broker.start().port)), []
+    heard.client.message_callback_add("+/+/cameras/+/last_person", lambda _c, _d, message: expiries.append(message))
+    running = serve(f"""
+        cameras.door.source = "{door.url}"
+        recognition.people = "people.bin"
+        mqtt = {{host = "127.0.0.1", port = {broker.port}, protocol = "{protocol}"}}
+    """)
+    named = until(lambda: [message for message in expiries if b"Zo" in message.payload])[0]
+    if protocol == "5":  # so that it goes after a crash too
+        assert named.properties.MessageExpiryInterval <= 60
+    assert ("Zo" in str(retained(broker.port))) == (protocol == "5")
+    running.close()
+    assert "Zo" not in str(retained(broker.port))
 
 
 def test_nobody_is_named_while_the_file_is_damaged_or_gone(household, door, serve):

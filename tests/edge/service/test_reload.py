@@ -1,8 +1,9 @@
 import shutil
+import threading
 
 from msgspec.structs import replace
 
-from service_peers import Receiver, Subscriber, free_port, until
+from service_peers import PATIENCE, Receiver, Subscriber, free_port, until
 from sparsecade.model.loading import SHIPPED, load_model
 
 
@@ -34,6 +35,28 @@ def test_only_what_changed_is_restarted(serve, stream, broker, closing):
     until(lambda: heard.last("/old_count/config") == "" and heard.last("/new/count") == "1" and receiver.requests)
     assert [(event["event"], event["camera"]) for event in running.events()[2:]] == [("leave", "old"), ("enter", "new")]
     assert heard.texts(f"{running.health()['device']}/status") == ["online"]
+
+
+def test_a_stop_does_not_wait_for_reloads_and_those_that_wait_are_merged(serve, stream, monkeypatch):
+    running, reloads, free = serve(f'cameras.door.source = "{stream.url}"'), [], threading.Event()
+    running.wait_for("enter")
+    monkeypatch.setattr("sparsecade.service.service.prepare", lambda *_: (reloads.append(1), free.wait(PATIENCE)))
+    for _ in range(20):
+        running.service.reload()
+        until(lambda: reloads)
+    running.close()
+    assert reloads == [1] and running.events("leave")[0]["reason"] == "shutdown"
+    free.set()
+
+
+def test_mending_the_broker_s_port_delivers_what_waited(serve, stream, broker, closing):
+    heard, text = closing(Subscriber(broker.start().port)), f'cameras.door.source = "{stream.url}"\n'
+    running = serve(f'{text}mqtt = {{host = "127.0.0.1", port = {free_port()}}}')
+    entered = running.wait_for("enter")
+    until(lambda: "mqtt: is behind by 1 event" in running.health()["problems"])
+    running.reload(f'{text}mqtt = {{host = "127.0.0.1", port = {broker.port}, max_delay = 1}}')
+    assert until(lambda: heard.events("late_events")) == [entered | {"late": True}]
+    until(lambda: not running.health()["problems"])
 
 
 def test_a_camera_is_back_once_its_address_is_corrected(serve, stream):

@@ -2,13 +2,12 @@ import contextlib
 import signal
 import socket
 import threading
-import time
 
 import pytest
 
 from service_peers import PATIENCE, until
+from sparsecade.pipeline import Pipeline
 from sparsecade.service import systemd
-from sparsecade.video.watcher import Watcher
 
 
 class Manager:
@@ -48,24 +47,35 @@ def test_the_life_of_a_unit(manager, spawn, stream):
     assert running.kinds() == ["enter", "leave"] and running.events()[-1]["reason"] == "shutdown"
 
 
+def test_a_reload_is_answered_in_the_runtime_folder(serve, stream, tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(tmp_path))
+    text, answer = f'cameras.door.source = "{stream.url}"\n', tmp_path / "reload"
+    running = serve(text)
+    running.reload(text + "cameras.door.treshold = 1")
+    assert until(answer.exists) and "Did you mean `threshold`" in answer.read_text()
+    answer.unlink()
+    running.reload(text)
+    assert until(answer.exists) and answer.read_text() == ""
+
+
 def test_one_hung_scan_starves_the_watchdog_and_a_lost_camera_does_not(manager, serve, stream, monkeypatch):
     monkeypatch.setenv("NOTIFY_SOCKET", manager.address)
     monkeypatch.setenv("WATCHDOG_USEC", "100000")
     running = serve(f'cameras.a.source = "{stream.url}"\ncameras.b.source = "{stream.url}"')
     until(lambda: manager.count("WATCHDOG=1") >= 2)
     running.wait_for("enter", 2)
-    hung, free, update = threading.Event(), threading.Event(), Watcher.update
+    hung, free, update = threading.Event(), threading.Event(), Pipeline.frame
 
-    def hang_in_a(watcher, *frame):
+    def hang_in_a(pipeline, frame):
         if threading.current_thread().name == "camera a":
             hung.set()
             free.wait(PATIENCE)
-        return update(watcher, *frame)
+        return update(pipeline, frame)
 
-    monkeypatch.setattr(Watcher, "update", hang_in_a)
+    monkeypatch.setattr(Pipeline, "frame", hang_in_a)
     assert hung.wait(PATIENCE)
-    fed = manager.count("WATCHDOG=1")
-    time.sleep(0.7)
+    fed, frames = manager.count("WATCHDOG=1"), running.health()["cameras"]["b"]["frames"]
+    until(lambda: running.health()["cameras"]["b"]["frames"] > frames + 10)  # each a chance to feed it
     assert manager.count("WATCHDOG=1") <= fed + 1
     free.set()
     stream.fault = "end"

@@ -1,68 +1,70 @@
 import logging
 from types import SimpleNamespace
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparsecade.detect.detections import Detection
+from service_faults import unpaired
 from sparsecade.service import logs
 from sparsecade.service.visits import Visits
 
-BOX = (1, 2, 30, 30)
+
+def track(number, *zones, label="face", name=None):
+    return SimpleNamespace(id=number, box=(1, 2, 30, 30), score=0.9, zones=zones, label=label, name=name, duration=1)
 
 
-def track(number, *zones):
-    return SimpleNamespace(id=number, box=BOX, score=0.9, zones=zones)
+def seen(*tracks, crossings=(), identified=()):
+    return SimpleNamespace(tracks=tracks, crossings=crossings, identified=identified)
 
 
 def recorded():
     events = []
-    return Visits(["a", "b"], lambda kind, **fields: events.append(SimpleNamespace(kind=kind, **fields))), events
+    return Visits(["face", "person"], lambda kind, **fields: events.append({"event": kind, **fields})), events
 
 
 @given(st.lists(st.dictionaries(st.integers(1, 4), st.sets(st.sampled_from("ab")))))
 def test_whatever_enters_leaves_once(frames):
     visits, events = recorded()
-    for index, frame in enumerate(frames):
-        visits.update([track(number, *sorted(zones)) for number, zones in frame.items()], index * 0.6)
-        assert len(visits) == len(frame)
+    for frame in frames:
+        visits.update(seen(*(track(number, *sorted(zones)) for number, zones in frame.items())))
+        assert visits.counts() == {"face": len(frame), "person": 0}
+        assert visits.counts("a")["face"] == sum("a" in zones for zones in frame.values())
     visits.end_all("shutdown")
-    inside = set()
-    for event in events:
-        key = (event.track, event.zone if event.kind.startswith("zone") else None)
-        assert (key in inside) == event.kind.endswith("leave")
-        inside ^= {key}
-    assert not inside
+    assert not unpaired(event | {"camera": "door"} for event in events)
 
 
-def test_an_object_on_the_edge_of_a_zone_does_not_flicker():
+def test_a_walk_through_two_zones_and_over_a_line():
     visits, events = recorded()
-    for index in range(50):
-        visits.update([track(1, "ab"[index % 2])], index / 10)
-    assert visits.zone_counts() == {"a": 1, "b": 1}
-    visits.update([track(1, "b")], 7)
-    visits.update([], 8)
-    assert [(event.kind, event.zone) for event in events] == [
+    walker = track(1, "a", label="person")
+    visits.update(seen(walker))
+    walker.zones = ("b",)
+    visits.update(seen(walker))
+    visits.update(seen(crossings=[SimpleNamespace(line="gate", direction="left", track=walker)]))
+    assert [(event["event"], event["zone"]) for event in events] == [
         ("enter", "a"),
         ("zone_enter", "a"),
-        ("zone_enter", "b"),
         ("zone_leave", "a"),
+        ("zone_enter", "b"),
+        ("cross", "b"),
         ("zone_leave", "b"),
         ("leave", "b"),
     ]
-    assert events[-1].duration == 8
+    assert {event["label"] for event in events} == {"person"}
+    assert (events[4]["line"], events[4]["direction"], events[-1]["duration"]) == ("gate", "left", 1)
 
 
-def test_a_name_is_announced_once_and_can_be_forgotten():
+@pytest.mark.parametrize(("held", "enrolled", "named"), [("a", "ab", True), (None, "ab", False), ("a", "b", False)])
+def test_a_leave_has_a_name_only_while_the_namer_holds_it_and_the_person_is_enrolled(held, enrolled, named):
     visits, events = recorded()
-    visits.update([track(1)], 0)
-    for _ in range(3):
-        visits.identify([Detection(BOX, 0.9, 1, name="one"), Detection(BOX, 0.9, 2, name="unconfirmed")])
-    assert visits.last_person == "one"
-    visits.keep_names({"other"})
-    visits.end_all("shutdown")
-    assert [event.kind for event in events] == ["enter", "identified", "leave"]
-    assert visits.last_person is None and not events[-1].name
+    visits.keep_names({"a", "b"})
+    face = track(1, name="a")
+    visits.update(seen(face, identified=[face]))
+    face.name = held
+    visits.keep_names(set(enrolled))
+    visits.update(seen())
+    assert [event["event"] for event in events] == ["enter", "identified", "leave"]
+    assert bool(events[-1]["name"]) == named and (visits.last_person == "a") == ("a" in enrolled)
 
 
 def test_a_repeating_fault_cannot_flood_the_log_or_hide_another(caplog, monkeypatch):

@@ -1,1 +1,1 @@
-"""Where events go. Each output has its own thread and a bounded queue, so that none can stall a scan."""
+"""Where events go. Each output has a thread of its own, so that none can stall a scan."""

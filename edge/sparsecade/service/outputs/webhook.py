@@ -1,64 +1,66 @@
 """Events as HTTP POSTs."""
 
-import base64
-import contextlib
-import http.client
-import ssl
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
+import urllib3
+
+from sparsecade.errors import InputError
 from sparsecade.service.config import Webhook
-from sparsecade.service.events import Parcel
-from sparsecade.service.logs import describe, fault_log
-from sparsecade.service.outputs.base import Output
+from sparsecade.service.events import Event
+from sparsecade.service.logs import describe
+from sparsecade.service.outputs.base import EventRefused, SerialOutput
 from sparsecade.service.outputs.tls import client_context
+from sparsecade.service.state.outbox import Outbox
+
+OBJECTIONS = (400, 409, 413, 422)  # statuses that are about one event, and not about the address or the receiver
+MAX_ANSWER_BYTES = 65536  # read, so that the connection can be used again
 
 
-class WebhookOutput(Output):
+class WebhookOutput(SerialOutput):
     """Follows no redirect, which could carry the headers to another host, and never logs the URL's path."""
 
     name = "webhook"
 
-    def __init__(self, settings: Webhook) -> None:
-        super().__init__()
-        self._settings = settings
-        self._url = url = urlsplit(settings.url)
-        self._target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?&=:@+,;!$'()*")
-        self._tls: ssl.SSLContext | None = client_context(settings.ca_file) if url.scheme == "https" else None
-        self._headers = {"Content-Type": "application/json", "User-Agent": "sparsecade"}
-        if url.username is not None:
-            login = f"{unquote(url.username)}:{unquote(url.password or '')}"
-            self._headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        self._headers |= {key.title(): value for key, value in settings.headers.items()}
+    def __init__(self, settings: Webhook, outbox: Outbox) -> None:
+        super().__init__(outbox, settings.max_delay)
+        self._retries, url = settings.retries, urlsplit(settings.url)
+        self._host, self._target = url.hostname, (url.path or "/") + (f"?{url.query}" if url.query else "")
+        login = None if url.username is None else f"{unquote(url.username)}:{unquote(url.password or '')}"
+        self._headers = urllib3.HTTPHeaderDict({"Content-Type": "application/json", "User-Agent": "sparsecade"})
+        self._headers.update(urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8"))
+        self._headers.update(settings.headers)
+        tls = {"ssl_context": client_context(settings.ca_file)} if url.scheme == "https" else {}
+        try:
+            address = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+            self._pool = urllib3.connection_from_url(address, timeout=settings.timeout, retries=False, **tls)
+        except urllib3.exceptions.LocationValueError as error:
+            raise InputError("url: its host is not a valid name or address") from error
 
-    def deliver(self, parcel: Parcel) -> None:
-        for attempt in range(self._settings.retries + 1):
-            if parcel.age > self._settings.max_delay:
-                self.late += 1
-                fault_log.warning("%s: events older than max_delay are not sent", self.name)
-                return
-            try:
-                status = self._post(parcel.event.encode())
-            except (OSError, http.client.HTTPException) as error:
-                cause, passing = describe(error), True
-            else:
-                if 200 <= status < 300:
-                    self.sent += 1
-                    self._recover()
-                    return
-                cause, passing = f"answered with status {status}", status >= 500 or status in (408, 429)
-            self._fail(ConnectionError(f"{self._url.hostname}: {cause}"))
-            if not passing or attempt == self._settings.retries or self._closing.wait(0.5 * 2**attempt):
-                break
-        self.failed += 1
+    def work(self) -> None:
+        with self._pool:
+            super().work()
+
+    def deliver(self, event: Event, late: bool, attempt: int) -> None:
+        try:
+            status = self._post(event.encode(late))
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"{self._host}: {describe(_root_cause(error))}") from error
+        if not 200 <= status < 300:
+            final = status in OBJECTIONS and attempt >= self._retries
+            raise (EventRefused if final else ConnectionError)(f"{self._host}: answered with status {status}")
 
     def _post(self, body: bytes) -> int:
-        address, timeout = self._url.netloc.rpartition("@")[2], self._settings.timeout
-        connection = (
-            http.client.HTTPSConnection(address, timeout=timeout, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(address, timeout=timeout)
-        )
-        with contextlib.closing(connection):
-            connection.request("POST", self._target, body, self._headers)
-            with connection.getresponse() as response:
-                return response.status
+        answer = self._pool.urlopen("POST", self._target, body, self._headers, redirect=False, preload_content=False)
+        if answer.length_remaining is not None and answer.length_remaining <= MAX_ANSWER_BYTES:
+            answer.drain_conn()
+        else:
+            answer.close()
+        answer.release_conn()
+        return answer.status
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """urllib3's own messages quote the URL and its objects."""
+    while isinstance(error, urllib3.exceptions.HTTPError) and (cause := error.__cause__ or error.__context__):
+        error = cause
+    return error

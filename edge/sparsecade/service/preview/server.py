@@ -4,8 +4,9 @@ import asyncio
 import hmac
 import logging
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Container, Sequence
 from importlib.resources import files
 
 import msgspec
@@ -13,10 +14,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from sparsecade.service import config
-from sparsecade.service.events import Event, Parcel
+from sparsecade.service.board import StatusBoard
+from sparsecade.service.events import Event
 from sparsecade.service.logs import log
 from sparsecade.service.outputs.base import Output
 from sparsecade.service.preview.latest import LatestFrame
+from sparsecade.video.sources import Frame
 
 RECENT_EVENTS = 50
 RETRY_SECONDS = 2.0
@@ -40,27 +43,25 @@ _HEADERS = {
 _silent = logging.Logger("preview", logging.CRITICAL)
 
 
-class Preview(Output):
+class PreviewServer(Output):
     """Serves the page, `/health` and `/picture?camera=NAME`, and for the page `/state` and `/frame?camera=NAME`."""
 
     name = "preview"
 
-    def __init__(
-        self, settings: config.Preview, health: Callable[[], dict], view: Callable[[str], LatestFrame | None]
-    ) -> None:
+    def __init__(self, settings: config.Preview, board: StatusBoard) -> None:
         super().__init__()
         self.pictures = 0
-        self._settings, self._health, self._view = settings, health, view
+        self._settings, self._board = settings, board
+        self._lock = threading.Lock()
         self._recent: deque[Event] = deque(maxlen=RECENT_EVENTS)
 
-    def put(self, parcel: Parcel) -> None:
-        with self._changed:
-            self._recent.appendleft(parcel.event)
+    def put(self, events: Sequence[Event], frame: Frame | None) -> None:
+        with self._lock:
+            self._recent.extendleft(events)
 
     def keep_names(self, names: Container[object]) -> None:
-        with self._changed:
-            kept = (event if event.name in names else event.nameless() for event in self._recent)
-            self._recent = deque(kept, RECENT_EVENTS)
+        with self._lock:
+            self._recent = deque((event.keeping(names) for event in self._recent), RECENT_EVENTS)
 
     def health(self) -> dict[str, object]:
         return {"error": self.error, "pictures": self.pictures}
@@ -108,13 +109,13 @@ class Preview(Output):
         return await handler(request)
 
     async def _get_health(self, _request: web.Request) -> web.Response:
-        health = self._health()
+        health = self._board.health
         return _json(health, 503 if health["problems"] else 200)
 
     async def _get_state(self, _request: web.Request) -> web.Response:
-        with self._changed:
+        with self._lock:
             events = list(self._recent)
-        return _json({"health": self._health(), "events": events})
+        return _json({"health": self._board.health, "events": events})
 
     async def _get_picture(self, request: web.Request) -> web.Response:
         return web.Response(body=self._requested_frame(request).jpeg(), content_type="image/jpeg")
@@ -123,7 +124,7 @@ class Preview(Output):
         return _json(self._requested_frame(request).for_page())
 
     def _requested_frame(self, request: web.Request) -> LatestFrame:
-        if (frame := self._view(request.query.get("camera", ""))) is None:
+        if (frame := self._board.frame(request.query.get("camera", ""))) is None:
             raise web.HTTPNotFound(text="No picture from such a camera.")
         self.pictures += 1
         return frame

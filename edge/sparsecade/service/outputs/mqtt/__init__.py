@@ -1,0 +1,1 @@
+"""Events and sensors over MQTT, and their description for Home Assistant."""

@@ -1,0 +1,1 @@
+"""What outlives the process: undelivered events, open tracks, the lines' totals, and which cameras are paused."""
