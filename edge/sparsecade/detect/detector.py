@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
-import cv2
 import numpy as np
-from msgspec.structs import replace
 
-from sparsecade.detect.cascade.grid import scales
-from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.detect.detections import Detection, Detections
-from sparsecade.detect.grouping import vote
+from sparsecade.detect.methods import CascadeAlone, CascadeAndVerifier
 from sparsecade.errors import InputError, OptionError
-from sparsecade.io.arrays import as_grey, checked_pixels
+from sparsecade.io.arrays import checked_pixels
 from sparsecade.model.loading import load_model
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 
@@ -28,6 +24,13 @@ def _checked_regions(regions: np.ndarray | None) -> np.ndarray | None:
     if regions.size and regions.shape[1:] != (6,):
         raise InputError(f"regions must have the shape (n, 6), not {regions.shape}")
     return regions.reshape(-1, 6)
+
+
+def _checked_crops(crops: Sequence[np.ndarray]) -> list[np.ndarray]:
+    checked = [checked_pixels(crop) for crop in crops]
+    if not all(crop.size for crop in checked):
+        raise InputError("a crop has no pixels")
+    return checked
 
 
 class Detector:
@@ -57,9 +60,14 @@ class Detector:
             raise OptionError(f"min_size must be positive, not {min_size}")
         if max_size is not None and max_size < (least := max(min_size or 0, model.window[0])):
             raise OptionError(f"max_size is {max_size}, below the smallest size of {least}")
-        self._scales = scales(model.window, min_size, max_size)
-        self._scanner = Scanner(model.window, model.views, threads)
+        self.threads = threads
+        self._method = (CascadeAndVerifier if model.verifier else CascadeAlone)(model, min_size, max_size, threads)
         self._labels = np.array(model.classes, object)
+
+    def __reduce__(self) -> tuple:
+        """Pickled as its model and options; the packed forms are made again."""
+        options = {name: getattr(self, name) for name in ("min_size", "max_size", "threshold", "threads")}
+        return functools.partial(type(self), **options), (self.model,)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -79,7 +87,7 @@ class Detector:
     @property
     def needs_colour(self) -> bool:
         """Whether the model does better on a colour image than on its grey."""
-        return False
+        return self.model.verifier is not None and self.model.verifier.channels == 3
 
     @classmethod
     def load(
@@ -110,34 +118,20 @@ class Detector:
         image = checked_pixels(image)
         if not 0 <= reach <= 100:
             raise InputError(f"reach must lie between 0 and 100, not {reach}")
-        hits = self._scanner.hits(image, self._scales, _checked_regions(regions), float(reach))
-        boxes, scores, classes = vote(hits, self.model.min_hits, self.model.halfway, image.shape)
+        boxes, scores, classes = self._method.find(image, _checked_regions(regions), float(reach))
         order = np.argsort(-scores, kind="stable")
         order = order[scores[order] >= (self.threshold if threshold is None else threshold)]
         return Detections(boxes[order], scores[order], self._labels[classes[order]])
 
     def classify(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        """Whether each crop, resized to one window, passes every layer."""
-        return self._scanner.window_scores(self._as_windows(crops)) > -np.inf
+        """Whether each crop, taken whole, shows an object."""
+        return self._method.classify(_checked_crops(crops))
 
     def grade(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """A rank for each crop: from 0 to 1 where `classify` holds, from -1 to 0 elsewhere, and higher is surer."""
-        scores = self._without_exits.window_scores(self._as_windows(crops)).astype(float)
-        return self.classify(crops) - 0.5 + np.arctan(scores) / np.pi
+        return self._method.grade(_checked_crops(crops))
 
-    @functools.cached_property
-    def _without_exits(self) -> Scanner:
-        views = [
-            replace(view, layers=[replace(layer, threshold=-1e6, carry=layer.carry or 1.0) for layer in view.layers])
-            for view in self.model.views
-        ]
-        return Scanner(self.model.window, views)
-
-    def _as_windows(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        width, height = self.model.window
-        patches = np.empty((len(crops), height, width), np.uint8)
-        for patch, crop in zip(patches, map(as_grey, crops), strict=True):
-            if crop.size == 0:
-                raise InputError("a crop has no pixels")
-            patch[:] = cv2.resize(crop, (width, height), interpolation=cv2.INTER_AREA)
-        return patches
+    def warm_up(self) -> None:
+        """Compile or load every kernel, so that no image waits for one."""
+        self.find(np.zeros((512, 512), np.uint8))
+        self._method.warm_up()

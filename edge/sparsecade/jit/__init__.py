@@ -15,10 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls: cached on disk, and free of the GIL.
-
-    What it calls must stand in its own folder or in this one, since the cache watches no other.
-    """
+    """Compile a function that Python calls: cached on disk, and free of the GIL."""
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError, ImportError, AttributeError, TypeError):  # read-only, or another numba
         from sparsecade.jit.cache import Cache

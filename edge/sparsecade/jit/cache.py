@@ -4,23 +4,28 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import sys
 from pathlib import Path
 
 from numba.core.caching import FunctionCache
+from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
 
 @functools.cache
-def _source_hash(folder: Path) -> str:
-    paths = sorted([*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")])
+def _source_hash(module: str) -> str:
+    """Of this folder, and of the folders of the compiled functions that a module defines or imports."""
+    compiled = [each.py_func for each in vars(sys.modules[module]).values() if isinstance(each, Dispatcher)]
+    folders = {Path(__file__).parent, *(Path(inspect.getfile(function)).parent for function in compiled)}
+    paths = sorted(path for folder in folders for path in folder.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()
 
 
 class Cache(FunctionCache):
-    """Keyed on the source of the kernel's folder and of this one. A file that cannot be read or written is a miss."""
+    """Keyed on the source that the kernel can call. A file that cannot be read or written is a miss."""
 
     def _index_key(self, sig: object, codegen: object) -> tuple:
-        return (*super()._index_key(sig, codegen), _source_hash(Path(inspect.getfile(self._py_func)).parent))
+        return (*super()._index_key(sig, codegen), _source_hash(self._py_func.__module__))
 
     def load_overload(self, sig: object, target_context: object) -> object:
         try:

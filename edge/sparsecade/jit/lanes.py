@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,6 +20,12 @@ Lanes = Any  # how kernels annotate a vector
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 _INT_VECTOR, _FLOAT_VECTOR = ir.VectorType(_INT, LANES), ir.VectorType(ir.FloatType(), LANES)
+
+
+def aligned(count: int, kind: type = np.int32) -> np.ndarray:
+    """Zeros of a 32-bit type that start on a vector's boundary."""
+    memory: np.ndarray = np.zeros(count + LANES, kind)
+    return memory[-memory.ctypes.data % 64 // 4 :][:count]
 
 
 class _LanesType(types.Type):
@@ -100,14 +107,15 @@ def _quads_type(quads: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, quads: Any) -> Any:
-    """From a 32-bit array: 16 numbers in a row if `quads` is None, else four at each of its four offsets."""
+    """16 numbers in a row if `quads` is None, else four at each of its four offsets. Bytes come as floats."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _join(
-            builder, [builder.load(at, align=4) for at in _addresses(context, builder, signature.args, arguments)]
-        )
+        places = _addresses(context, builder, signature.args, arguments)
+        lanes = _join(builder, [builder.load(at, align=array.dtype.bitwidth // 8) for at in places])
+        return builder.sitofp(builder.zext(lanes, _INT_VECTOR), _FLOAT_VECTOR) if array.dtype == types.uint8 else lanes
 
-    return (_FLOATS if array.dtype == types.float32 else _INTS)(array, types.intp, _quads_type(quads)), emit
+    kind = _FLOATS if array.dtype in (types.float32, types.uint8) else _INTS
+    return kind(array, types.intp, _quads_type(quads)), emit
 
 
 @intrinsic
@@ -151,6 +159,36 @@ def to_int(_: Any, values: Any) -> Any:
 def square_root(_: Any, values: Any) -> Any:
     """The correctly rounded root of each float."""
     return _FLOATS(_FLOATS), lambda context, builder, signature, args: _call(builder, "llvm.sqrt.v16f32", *args)
+
+
+@intrinsic
+def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend`, in one instruction where the CPU has it."""
+    signature = _FLOATS(_FLOATS, _FLOATS, _FLOATS)
+    return signature, lambda context, builder, signature, args: _call(builder, "llvm.fmuladd.v16f32", *args)
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """The sum of the floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = arguments[0]
+        while (half := lanes.type.count // 2) >= 1:
+            lanes = builder.fadd(*(_pick(builder, lanes, lanes, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(lanes, _INT(0))
+
+    return types.float32(_FLOATS), emit
+
+
+@intrinsic
+def has_wide_registers(_: Any) -> Any:
+    """Whether one register holds all the lanes. It is known when the kernel is compiled."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[2].split(","))
+
+    return types.boolean(), emit
 
 
 @intrinsic

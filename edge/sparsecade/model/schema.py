@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 from sparsecade.model.features import CELLS, KINDS, Kind
+from sparsecade.model.records import Count, Number, Positive, Rate, Record
+from sparsecade.model.verifier import Verifier
 
 VERSION = 2
 BINS = 16
@@ -20,20 +22,12 @@ UNNAMED = ("object",)  # the classes of a version 1 file
 MAX_MARGIN = 0.2
 MAX_FEATURES = 2048  # in one layer, so that its sum fits 32 bits
 
-Number = Annotated[float, Meta(ge=-1e6, le=1e6)]
-Positive = Annotated[float, Meta(ge=1e-6, le=1e6)]
-Rate = Annotated[float, Meta(ge=0, le=1)]
 ClassName = Annotated[str, Meta(min_length=1, max_length=200)]
-Count = Annotated[int, Meta(ge=0)]
 Side = Annotated[int, Meta(ge=MIN_SIDE, le=MAX_SIDE)]
 Place = Annotated[int, Meta(ge=0, le=MAX_SIDE)]
 Length = Annotated[int, Meta(ge=1, le=MAX_SIDE)]
 Feature = tuple[Kind, Place, Place, Length, Length]
 Table = Annotated[list[Annotated[int, Meta(ge=-128, le=127)]], Meta(min_length=BINS, max_length=BINS)]
-
-
-class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A part of the file. An unknown field is an error."""
 
 
 class BaseLayer(Record, frozen=True, kw_only=True, tag_field="kind"):
@@ -96,6 +90,7 @@ class View(Record, frozen=True, kw_only=True):
     mirrored: bool = False
     weight: Positive = 1.0
     pose: Pose = Pose()
+    window: tuple[Side, Side] | UnsetType = UNSET  # before a verifier, a view may have a window of its own
     layers: Annotated[list[Layer], Meta(min_length=1, max_length=MAX_LAYERS)]
 
     def __post_init__(self) -> None:
@@ -125,8 +120,15 @@ class Run(Record, frozen=True, kw_only=True):
     ending: str
 
 
+class Sizes(Record, frozen=True, kw_only=True):
+    """The least and the greatest size to seek. A size is the root of a box's area."""
+
+    pixels: tuple[Positive, Positive]
+    shares: tuple[Positive, Positive]  # of the root of the image's area
+
+
 class Model(Record, frozen=True, kw_only=True, omit_defaults=True):
-    """A sparsecade detector: cascades of rectangle features with SVM weights."""
+    """A sparsecade detector: cascades of rectangle features with SVM weights, and maybe a verifier behind them."""
 
     format: Literal["sparsecade"]
     version: Literal[1, 2]
@@ -136,12 +138,22 @@ class Model(Record, frozen=True, kw_only=True, omit_defaults=True):
     halfway: Positive  # the evidence that scores 0.5, the default threshold
     training: list[Run]
     views: Annotated[list[View], Meta(min_length=1, max_length=MAX_VIEWS)]
+    sizes: Sizes | None = None
+    verifier: Verifier | None = None
 
     def __post_init__(self) -> None:
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("`classes` names a class twice")
+        if self.verifier and len(self.verifier.thresholds) != len(self.classes):
+            raise ValueError(f"`verifier.thresholds` needs one entry for each of {len(self.classes)} classes")
+        if not self.verifier and (len(self.classes) > 1 or self.sizes or any(view.window for view in self.views)):
+            raise ValueError("several `classes`, `sizes` and a view's own `window` need a `verifier`")
+        if self.version == 1 and (self.verifier or self.classes != UNNAMED):
+            raise ValueError("`version` must be 2 in a file with `classes` or a `verifier`")
         for v, view in enumerate(self.views):
             for n, layer in enumerate(view.layers):
                 rows = layer.feature_array()
-                outside = (rows[:, 1:3] + rows[:, 3:5] * CELLS[rows[:, 0]] > self.window).any(axis=1)
+                outside = (rows[:, 1:3] + rows[:, 3:5] * CELLS[rows[:, 0]] > (view.window or self.window)).any(axis=1)
                 if outside.any():
                     raise ValueError(f"`views[{v}].layers[{n}].features[{outside.argmax()}]` leaves the window")
 

@@ -10,6 +10,7 @@ import numpy as np
 from sparsecade.detect.cascade.grid import CELL, STEPS
 from sparsecade.detect.cascade.program import Program
 from sparsecade.jit import inline, kernel
+from sparsecade.jit.pixels import grey_row
 
 
 class Blocks(NamedTuple):
@@ -28,17 +29,6 @@ def octave_start(blocks: Blocks, octave: int) -> int:
     for earlier in range(1, octave):
         start += (blocks.width >> earlier) * (blocks.height >> earlier)
     return start
-
-
-@inline
-def _grey_row(pixels: np.ndarray, channels: int, grey: np.ndarray) -> None:
-    if channels == 1:
-        for x in range(len(grey)):
-            grey[x] = pixels[x]
-    else:
-        for x in range(len(grey)):  # the weights of OpenCV's BGR2GRAY
-            weighted = np.int32(pixels[3 * x]) * 3735 + np.int32(pixels[3 * x + 1]) * 19235
-            grey[x] = np.uint32(weighted + np.int32(pixels[3 * x + 2]) * 9798 + 16384) >> 15
 
 
 @inline
@@ -77,7 +67,7 @@ def _fill(pixels: np.ndarray, channels: int, blocks: Blocks, spans: np.ndarray) 
             width, left, right = blocks.width >> octave, spans[octave, y, 0], spans[octave, y, 1]
             at, count = y * width + left, right - left
             if count > 0 and octave == 0:
-                _grey_row(pixels[at * channels :], channels, blocks.grey[at : at + count])
+                grey_row(pixels[at * channels :], channels, blocks.grey[at : at + count])
             elif count > 0:
                 at += octave_start(blocks, octave)
                 pitch = blocks.width >> (octave - 1)

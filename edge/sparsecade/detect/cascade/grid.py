@@ -16,6 +16,7 @@ CELL = 4
 ANCHOR = 2  # the anchor's place in its cell, across and down; a mirrored cascade's is 1 across
 FIRST_CELL = -2  # windows overhang the image, whose edge is repeated, by up to two cells...
 LONG_SIDE = 24  # ...along a side of this many lattice units or more, and by one cell along a shorter side
+OVERHANGING_LONG_SIDE = 16  # the same for a scan before a verifier, whose windows may also exceed the image
 LARGEST_AREA = 2**23  # pixels in a window, so that its sum fits 31 bits
 FLAT_VARIANCE = 4.0  # a window with less is background
 VARIANCE_FLOOR = 16.0  # of the variance that normalises a window
@@ -39,11 +40,19 @@ def scales(window: tuple[int, int], min_size: int | None = None, max_size: int |
 
 @kernel
 def cell_ranges(
-    regions: np.ndarray, reach: float, sizes: np.ndarray, first: int, stop: int, width: int, height: int
+    regions: np.ndarray,
+    reach: float,
+    sizes: np.ndarray,
+    first: int,
+    stop: int,
+    width: int,
+    height: int,
+    overhanging: bool,
 ) -> np.ndarray:
     """The cells that hold a window whose centre is within `reach` windows of a region.
 
-    Regions are rows of x, y, width, height, smallest and largest window width; `sizes` is `lattice_windows`.
+    Regions are rows of x, y, width, height, smallest and largest window width; `sizes` is `lattice_windows`,
+    with zeros for a step that is not scanned.
     The result has rows of scale, left, top, right and bottom cell, the last two exclusive, by rising scale.
     """
     ranges = np.empty((len(regions) * (stop - first), 5), np.int64)
@@ -51,16 +60,18 @@ def cell_ranges(
     for scale in range(first, stop):
         unit = 1 << scale // STEPS
         for index in range(len(regions)):
-            wanted = regions[index, 4] <= sizes[scale % STEPS, 0] * unit <= regions[index, 5]
+            wanted = (
+                sizes[scale % STEPS, 0] > 0 and regions[index, 4] <= sizes[scale % STEPS, 0] * unit <= regions[index, 5]
+            )
             for axis in range(2):
                 size, side = sizes[scale % STEPS, axis], (height if axis else width) // unit
                 start = regions[index, axis] / unit - size * (0.5 + reach)
                 end = start + regions[index, axis + 2] / unit + size * 2 * reach
-                overhang = 2 if size >= LONG_SIDE else 1
+                overhang = 2 if size >= (OVERHANGING_LONG_SIDE if overhanging else LONG_SIDE) else 1
                 low = max(int(np.ceil(min(max(start, -1e9), 1e9))) // CELL, -overhang)
                 high = int(np.floor(min(max(end, -1e9), side - size + overhang * CELL - 3))) // CELL + 1
                 ranges[count, 1 + axis], ranges[count, 3 + axis] = low, high
-                wanted &= size <= side and low < high and regions[index, axis + 2] > 0
+                wanted &= size <= side + overhanging * overhang * CELL and low < high and regions[index, axis + 2] > 0
             ranges[count, 0] = scale
             count += wanted
     return ranges[:count]

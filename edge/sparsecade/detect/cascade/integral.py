@@ -13,7 +13,19 @@ from sparsecade.detect.cascade.grid import CELL, FIRST_CELL, STEPS
 from sparsecade.detect.cascade.layers import Queue
 from sparsecade.detect.cascade.program import CHUNK, TILE_COLUMNS, TILE_ROWS, Program
 from sparsecade.jit import inline
-from sparsecade.jit.lanes import LANES, QUAD, Lanes, every_other, load, running_sum, spread, store, to_float, to_int
+from sparsecade.jit.lanes import (
+    LANES,
+    QUAD,
+    Lanes,
+    aligned,
+    every_other,
+    load,
+    running_sum,
+    spread,
+    store,
+    to_float,
+    to_int,
+)
 
 
 class Tile(NamedTuple):
@@ -28,21 +40,16 @@ class Tile(NamedTuple):
     windows: Queue
 
 
-def _aligned(count: int) -> np.ndarray:
-    memory = np.zeros(count + LANES, np.int32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:count]
-
-
 def new_tile(program: Program) -> Tile:
     """Memory for a tile. The spare rows are for unwanted lanes, which read past the end of theirs."""
     size = (TILE_ROWS * CELL + program.height + 2) * program.pitch
     wanted = np.zeros((STEPS, TILE_ROWS), np.int64)
     cells = TILE_ROWS * TILE_COLUMNS
     queues = [
-        Queue(_aligned(count // QUAD), _aligned(count).view(np.float32), _aligned(count).view(np.float32))
+        Queue(aligned(count // QUAD), aligned(count, np.float32), aligned(count, np.float32))
         for count in (cells + LANES, cells * CELL * CELL + LANES)
     ]
-    return Tile(_aligned(size), _aligned(size), _aligned(size), _aligned(program.pitch), wanted, *queues)
+    return Tile(aligned(size), aligned(size), aligned(size), aligned(program.pitch), wanted, *queues)
 
 
 @inline

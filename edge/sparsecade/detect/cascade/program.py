@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.cascade.grid import ANCHOR, CELL, RATIOS, STEPS, lattice_windows
+from sparsecade.detect.cascade.grid import ANCHOR, CELL, RATIOS, lattice_windows
 from sparsecade.detect.cascade.terms import layer_terms
 from sparsecade.jit.lanes import LANES
 from sparsecade.model.features import MAX_TAPS
@@ -65,14 +65,14 @@ def _pack_layer(
     return (bounds, table, 128 * table * len(features), *numbers), features[np.argsort(counts, kind="stable")]
 
 
-def pack(window: tuple[int, int], views: Sequence[View]) -> Program:
+def pack(window: tuple[int, int], views: Sequence[View], steps: range) -> Program:
     """Pack the views' cascades. `taps` keeps every offset inside its window, whatever the features are."""
     sizes = lattice_windows(window)
-    widest, tallest = sizes[-1].tolist()
+    widest, tallest = sizes[steps[-1]].tolist()
     pitch = -(-(TILE_COLUMNS * CELL + widest) // CHUNK) * CHUNK
     layers: list[tuple] = []
     cascades, features, count = [], [np.zeros(0, _FEATURE)], 0
-    for step in range(STEPS):
+    for step in steps:
         width, height = sizes[step]
         x, y = np.array([0, width, 0, width]), np.array([0, 0, height, height])
         for view in views:

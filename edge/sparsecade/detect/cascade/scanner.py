@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from sparsecade.detect.cascade.blocks import Blocks, sum_blocks
-from sparsecade.detect.cascade.grid import ANCHOR, CELL, cell_ranges, lattice_windows
+from sparsecade.detect.cascade.grid import ANCHOR, CELL, STEPS, cell_ranges, lattice_windows
 from sparsecade.detect.cascade.integral import new_tile
 from sparsecade.detect.cascade.program import Program, pack
 from sparsecade.detect.cascade.tiles import HIT, scan_tiles
@@ -16,6 +16,7 @@ from sparsecade.model.schema import View
 
 MAX_HITS = 10_000_000
 _EVERYWHERE = np.array([[-(2**20), -(2**20), 2**21, 2**21, 0, 2**20]])
+_ALL_STEPS = range(STEPS)
 _SHEET = 32  # patches across and down, when many are scanned as one image
 
 
@@ -36,10 +37,19 @@ class _Memory(threading.local):
 class Scanner:
     """Runs cascades over images. One scanner may be called from several threads."""
 
-    def __init__(self, window: tuple[int, int], views: Sequence[View], threads: int = 1) -> None:
-        self.sizes = lattice_windows(window)
+    def __init__(
+        self,
+        window: tuple[int, int],
+        views: Sequence[View],
+        threads: int = 1,
+        *,
+        steps: range = _ALL_STEPS,
+        overhanging: bool = False,
+    ) -> None:
+        self.sizes, self.steps, self._overhanging = lattice_windows(window), steps, overhanging
+        self._scanned_sizes = self.sizes * np.isin(_ALL_STEPS, steps)[:, None]
         self.refines = any(not layer.coarse for view in views for layer in view.layers)  # or hits are anchors only
-        self._program = pack(window, views)
+        self._program = pack(window, views, steps)
         self._memory = _Memory(self._program)
         self._helpers = threads - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1), "sparsecade-scan")
@@ -50,7 +60,8 @@ class Scanner:
         """The hits, in no set order, in an image from `checked_pixels`. `cell_ranges` explains the regions."""
         height, width = image.shape[:2]
         regions = _EVERYWHERE if regions is None else regions
-        return self._scan(image, cell_ranges(regions, reach, self.sizes, scales.start, scales.stop, width, height))
+        sizes, first, stop = self._scanned_sizes, scales.start, scales.stop
+        return self._scan(image, cell_ranges(regions, reach, sizes, first, stop, width, height, self._overhanging))
 
     def cell_scores(self, patches: np.ndarray, step: int) -> np.ndarray:
         """The score of each window, (n, CELL, CELL), in grey patches that each cover one cell; -inf where it fails."""

@@ -1,0 +1,73 @@
+"""The cascades of a model with a verifier: which scales they scan, and their hits as boxes to look at."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparsecade.detect.cascade.grid import STEPS, scales
+from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.model.schema import Model, Sizes, View
+
+PROPOSING_STEPS = range(0, STEPS, 2)  # the verifier moves boxes, so two scales in an octave are enough
+SURROUND = 1.25  # a window is this many times as wide and as tall as its object
+SLACK = 1.19  # between an object's size and that of the nearest scale, at most
+MAX_PROPOSALS = 100_000
+
+
+def proposing_scanner(window: tuple[int, int], views: Sequence[View], threads: int = 1) -> Scanner:
+    """A scanner whose windows also cover objects that fill the image, or that its edge cuts."""
+    return Scanner(window, views, threads, steps=PROPOSING_STEPS, overhanging=True)
+
+
+def size_range(sizes: Sizes, shape: tuple[int, ...]) -> tuple[float, float]:
+    """The sizes to seek in an image: the training objects' both in pixels and as shares of their pictures."""
+    whole = math.sqrt(shape[0] * shape[1])
+    return min(sizes.pixels[0], sizes.shares[0] * whole), max(sizes.pixels[1], sizes.shares[1] * whole)
+
+
+class Proposer:
+    """Scans with each of a model's windows. `min_size` and `max_size` are widths, and replace the model's own range."""
+
+    def __init__(
+        self, model: Model, min_size: int | None = None, max_size: int | None = None, threads: int = 1
+    ) -> None:
+        self._sizes, self._bounds = model.sizes, (min_size, max_size)
+        by_window: dict[tuple[int, int], list[View]] = {}
+        for view in model.views:
+            by_window.setdefault(view.window or model.window, []).append(view)
+        self._scanners = {window: proposing_scanner(window, views, threads) for window, views in by_window.items()}
+        self._scales = functools.lru_cache(64)(self._scales_for)
+
+    def propose(self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5) -> np.ndarray:
+        """Rows of centre, size and margin, best first. The widths in `regions` are those of objects."""
+        if regions is not None:
+            regions = (
+                (regions * (1, 1, 1, 1, SURROUND / SLACK, SURROUND * SLACK)).clip(-(2**40), 2**40).astype(np.int64)
+            )
+        parts = [
+            scanner.hits(image, self._scales(window, image.shape[:2]), regions, reach)
+            for window, scanner in self._scanners.items()
+        ]
+        hits = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        order = hits["rank"].argsort(kind="stable" if len(parts) > 1 else None)[:MAX_PROPOSALS]
+        boxes, proposals = hits["box"][order], np.empty((len(order), 5), np.float32)
+        proposals[:, :2], proposals[:, 2:4] = boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:] / SURROUND
+        proposals[:, 4] = hits["margin"][order]
+        return proposals
+
+    def _scales_for(self, window: tuple[int, int], shape: tuple[int, int]) -> range:
+        low, high = self.widths(window, shape)
+        return scales(window, math.floor(low * SURROUND / SLACK), math.ceil(high * SURROUND * SLACK))
+
+    def widths(self, window: tuple[int, int], shape: tuple[int, ...]) -> tuple[float, float]:
+        """The narrowest and the widest object that a window is to find in an image."""
+        stretch = math.sqrt(window[0] / window[1])
+        low, high = (size * stretch for size in size_range(self._sizes, shape)) if self._sizes else (1, 2**20)
+        min_size, max_size = self._bounds
+        if min_size and min_size > high / 2:  # a bound beyond the model's range takes the other end with it
+            high = 2**20
+        if max_size and max_size < low * 2:
+            low = 1
+        return min_size or low, max_size or high

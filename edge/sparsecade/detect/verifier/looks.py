@@ -1,0 +1,92 @@
+"""From proposals to objects: each look scores and moves the best boxes so far, within a budget."""
+
+import functools
+import threading
+
+import numpy as np
+
+from sparsecade.detect.verifier.network import pack_network, run_network
+from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
+from sparsecade.detect.verifier.suppression import LOGIT, keep_apart, move, settle
+from sparsecade.jit.lanes import LANES, aligned
+from sparsecade.model.verifier import BOX_OUTPUTS, Look, Verifier
+
+USUAL_AREA = 640 * 480  # that a look's budget is meant for; no image gets less
+MAX_AREAS = 64  # the budget grows with the image up to this many times that area
+MAX_OBJECTS = 4096  # that add to a budget
+DISTINCT = 0.3  # boxes with a positive logit that overlap by no more count as an object each
+
+_levels = functools.lru_cache(16)(level_table)
+
+
+class _Buffers(threading.local):
+    """What a thread keeps from frame to frame."""
+
+    def __init__(self, room: int) -> None:
+        self.numbers, self.pixels = aligned(2 * room, np.float32), np.empty(0, np.uint8)
+
+
+def best_first(candidates: np.ndarray) -> np.ndarray:
+    """The rows by falling logit."""
+    return candidates[(-candidates[:, LOGIT]).argsort(kind="stable")]
+
+
+class Judge:
+    """Runs a model's verifier. One judge may be called from several threads."""
+
+    def __init__(self, verifier: Verifier) -> None:
+        self.verifier = verifier
+        self._networks = [pack_network(network, verifier.channels) for network in verifier.networks]
+        self._buffers = _Buffers(max(network.room for network in self._networks))
+        thresholds = np.array(verifier.thresholds)
+        self._odds = thresholds / (1 - thresholds)
+
+    def pyramid(self, image: np.ndarray) -> Pyramid:
+        """An empty pyramid of an image from `checked_pixels`. It lasts until this thread asks for the next."""
+        levels, buffers = _levels(*image.shape[:2], self.verifier.channels), self._buffers
+        if len(buffers.pixels) < (size := levels[-1, START] + LANES):
+            buffers.pixels = np.zeros(size, np.uint8)
+        source = image.reshape(-1)
+        source.flags.writeable = False  # or numba would compile once for each kind of array
+        spans = np.zeros((levels[-1, FIRST_ROW], 2), np.int32)
+        return Pyramid(source, 1 if image.ndim == 2 else 3, self.verifier.channels, levels, buffers.pixels, spans)
+
+    def look_at(self, pyramid: Pyramid, candidates: np.ndarray, look: Look) -> np.ndarray:
+        """Every candidate after the look, in the same order."""
+        outputs = np.empty((len(candidates), BOX_OUTPUTS + len(self._odds)), np.float32)
+        run_network(candidates, outputs, self._buffers.numbers, *self._networks[look.network], *pyramid)
+        _, width, height, _ = pyramid.levels[0].tolist()
+        return move(candidates, outputs, look.carry, width, height)
+
+    def take_look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look) -> np.ndarray:
+        """The best candidates after the look, best first. Each object that it finds pays for further boxes."""
+        _, width, height, _ = pyramid.levels[0].tolist()
+        budget = count = int(look.budget * min(max(width * height / USUAL_AREA, 1), MAX_AREAS))
+        done = np.empty((0, BOX_OUTPUTS + len(self._odds)), np.float32)
+        while count > len(done):
+            waiting = keep_apart(candidates, look.floor, look.overlap, count)[len(done) :]
+            done = best_first(np.concatenate([done, self.look_at(pyramid, waiting, look)]))
+            if len(done) < count:
+                break
+            count = budget + look.per_object * len(keep_apart(done, 0.0, DISTINCT, MAX_OBJECTS))
+        return done
+
+    def decide(self, image: np.ndarray, proposals: np.ndarray) -> np.ndarray:
+        """Rows of centre, size, score and class, for proposals as candidates, best first."""
+        pyramid, candidates = self.pyramid(image), proposals
+        for look in self.verifier.looks:
+            candidates = self.take_look(pyramid, candidates, look)
+        return self._scored(settle(candidates, self.verifier.overlap))
+
+    def score_whole(self, image: np.ndarray) -> float:
+        """The last network's score for the box that fills an image."""
+        height, width = image.shape[:2]
+        box = np.array([[width / 2, height / 2, width, height, 0]], np.float32)
+        look = Look(network=self.verifier.looks[-1].network, floor=0, overlap=1, budget=1, per_object=0, carry=0.0)
+        return float(self._scored(settle(self.look_at(self.pyramid(image), box, look), 1.0))[0, LOGIT])
+
+    def _scored(self, objects: np.ndarray) -> np.ndarray:
+        """Confidence becomes a score: its odds are divided by those of its class's threshold."""
+        confidence = objects[:, LOGIT]
+        objects[:, LOGIT] = confidence / (confidence + (1 - confidence) * self._odds[objects[:, 5].astype(int)])
+        return objects

@@ -1,0 +1,17 @@
+"""Pixel conversion that kernels of several folders share."""
+
+import numpy as np
+
+from sparsecade.jit import inline
+
+
+@inline
+def grey_row(pixels: np.ndarray, channels: int, grey: np.ndarray) -> None:
+    """Fill `grey` from flat grey or BGR pixels."""
+    if channels == 1:
+        for x in range(len(grey)):
+            grey[x] = pixels[x]
+    else:
+        for x in range(len(grey)):  # the weights of OpenCV's BGR2GRAY
+            weighted = np.int32(pixels[3 * x]) * 3735 + np.int32(pixels[3 * x + 1]) * 19235
+            grey[x] = np.uint32(weighted + np.int32(pixels[3 * x + 2]) * 9798 + 16384) >> 15
