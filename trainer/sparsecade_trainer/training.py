@@ -135,7 +135,10 @@ def _train_view(
         if request.recipe == "paper":
             cascade = paper_cascade(view, material, request.seed, jobs)
             return replace(cascade, layers=cascade.layers[:room], rates=cascade.rates[:room])
-        positives, miner = Positives(material, view.pose, variation(len(material.crops)), jobs), Miner(material, jobs)
+        positives, miner = (
+            Positives(material, view.pose, variation(len(material.crops)), jobs),
+            Miner(material.backgrounds, material.window, jobs),
+        )
         cascade = checkpoint.cascades.setdefault(index, Cascade())
         objects = len(positives.objects(held_out=False))
         goals = (plan_continued if view.layers else plan_added if index else plan)(objects)[:room]

@@ -3,7 +3,6 @@
 import hashlib
 import math
 import zlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,14 +19,13 @@ from sparsecade_trainer.datasets.classes import require_one_class
 from sparsecade_trainer.datasets.loading import FRAMES_OF_A_VIDEO, map_pictures
 from sparsecade_trainer.datasets.locator import short_name
 from sparsecade_trainer.datasets.records import Rectangle
-from sparsecade_trainer.material.duplicates import group_duplicates, signature
-from sparsecade_trainer.material.split import SHARE_OF_A_SMALL_SET, hold_out
+from sparsecade_trainer.material.duplicates import signature
+from sparsecade_trainer.material.split import SHARE_OF_A_SMALL_SET, split_pictures
 from sparsecade_trainer.material.spool import Backgrounds, Entry, Spool
 from sparsecade_trainer.material.window import cut_crop, derive_window, oddity, zoom
 
 BACKGROUND_PIXELS = 1_000_000
 SPOOL_BYTES = 8_000_000_000
-SMALLEST_STRATUM = 5  # inputs with fewer pictures are pooled for the split
 
 _FACING: dict[str | None, int] = {"left": -1, "image_left": -1, "right": 1, "image_right": 1}
 _NO_BOXES, _NO_FLAGS = np.empty((0, 4)), np.empty(0, bool)
@@ -99,7 +97,9 @@ def prepare(
     digests = [digest for digest in digests if digest.rows or digest.entry]
     if not any(digest.rows for digest in digests):
         raise _no_objects(labelled, problems)
-    return _assemble(digests, _split(digests, seed), window, spool, problems, labelled.names + plain.names)
+    signatures, objects = np.array([digest.signature for digest in digests]), [len(digest.rows) for digest in digests]
+    held = split_pictures([digest.picture for digest in digests], signatures, objects, seed)
+    return _assemble(digests, held, window, spool, problems, labelled.names + plain.names)
 
 
 def _is_object(label: Label) -> bool:
@@ -147,20 +147,6 @@ def _spooled(picture: Picture, rows: list[int], small: np.ndarray, shape: tuple[
         ignore[rows] = False
     name = short_name(picture.path) + ("" if picture.frame is None else f", frame {picture.frame}")
     return Entry(spool.write(small), (small.shape[0], small.shape[1]), boxes, ignore, name)
-
-
-def _split(digests: list[_Digest], seed: int) -> np.ndarray:
-    """Each input, and each video in one, gives its share of objects and of plain backgrounds."""
-    pictures = [digest.picture for digest in digests]
-    # Roboflow names each augmented copy of a picture NAME.rf.HASH.
-    families = [p.path.name.partition(".rf.")[0] if ".rf." in p.path.name else f"/{n}" for n, p in enumerate(pictures)]
-    groups = group_duplicates(np.array([digest.signature for digest in digests]), families)
-    kinds = [(not d.rows, d.picture.source, "" if d.picture.frame is None else str(d.picture.path)) for d in digests]
-    counts = Counter(kinds)
-    kinds = [kind if counts[kind] >= SMALLEST_STRATUM else (kind[0], 0, "*") for kind in kinds]
-    numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
-    weights = np.array([max(len(digest.rows), 1) for digest in digests])
-    return hold_out(groups, np.array([numbers[kind] for kind in kinds]), weights, seed)
 
 
 def _assemble(

@@ -1,10 +1,41 @@
 """Choosing the pictures that training never sees."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
+
+from sparsecade_trainer.datasets import Picture
+from sparsecade_trainer.material.duplicates import group_duplicates
 
 SHARE, SHARE_OF_A_SMALL_SET = 0.1, 0.2
 SMALL_SET = 1000
 LARGEST_GROUP = 1 / 3  # of its stratum
+SMALLEST_STRATUM = 5  # inputs with fewer pictures are pooled for the split
+MIN_LISTED = 5  # objects in a set's own validation split, for it to be enough
+
+
+def split_pictures(
+    pictures: Sequence[Picture], signatures: np.ndarray, objects: Sequence[int], seed: int
+) -> np.ndarray:
+    """Which pictures are held out. Each input, and each video in one, gives its share of objects and of plain
+    backgrounds, unless it has a validation split of its own.
+    """
+    # Roboflow names each augmented copy of a picture NAME.rf.HASH.
+    families = [p.path.name.partition(".rf.")[0] if ".rf." in p.path.name else f"/{n}" for n, p in enumerate(pictures)]
+    kinds = [(not n, p.source, "" if p.frame is None else str(p.path)) for p, n in zip(pictures, objects, strict=True)]
+    counts = Counter(kinds)
+    kinds = [kind if counts[kind] >= SMALLEST_STRATUM else (kind[0], 0, "*") for kind in kinds]
+    numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
+    strata = np.array([numbers[kind] for kind in kinds])
+    held = hold_out(group_duplicates(signatures, families), strata, np.maximum(objects, 1), seed)
+
+    sources = np.array([picture.source for picture in pictures])
+    listed = np.array([picture.split == "valid" for picture in pictures])
+    for source in np.unique(sources[listed]):
+        if np.dot(listed & (sources == source), objects) >= MIN_LISTED:
+            held[sources == source] = False
+    return held | listed
 
 
 def hold_out(groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, seed: int) -> np.ndarray:

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     """A background without its pixels."""
 
     offset: int
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     boxes: np.ndarray
     ignore: np.ndarray
     name: str
@@ -40,20 +40,20 @@ class Spool:
         self._size = 0
         weakref.finalize(self, self._file.close)
 
-    def write(self, grey: np.ndarray) -> int:
+    def write(self, image: np.ndarray) -> int:
         """Append an image, and return its offset."""
         with self._lock:
             offset = self._file.seek(self._size)
-            self._size += self._file.write(np.ascontiguousarray(grey).data)
+            self._size += self._file.write(np.ascontiguousarray(image).data)
         return offset
 
-    def read(self, offset: int, shape: tuple[int, int]) -> np.ndarray:
+    def read(self, offset: int, shape: tuple[int, ...]) -> np.ndarray:
         """A fresh copy of an image."""
-        grey = np.empty(shape, np.uint8)
+        image = np.empty(shape, np.uint8)
         with self._lock:
             self._file.seek(offset)
-            self._file.readinto(grey.data)
-        return grey
+            self._file.readinto(image.data)
+        return image
 
 
 class Backgrounds(Sequence[Background]):

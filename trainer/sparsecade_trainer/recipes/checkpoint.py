@@ -1,9 +1,12 @@
-"""Cascades in the making, and the checkpoint that lets a stopped run go on."""
+"""Cascades and networks in the making, and the checkpoint that lets a stopped run go on."""
 
 import hashlib
+import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from sparsecade.io.files import write_atomically
 from sparsecade.model.schema import Layer, LayerRates
@@ -18,21 +21,42 @@ class Cascade(msgspec.Struct):
     ending: str = ""  # why no more layers follow; empty until then
 
 
+class Lesson(msgspec.Struct):
+    """The rounds that a network has had, and the optimiser's state after them."""
+
+    rounds: int = 0
+    state: bytes = b""
+
+    def keep(self, rounds: int, arrays: Sequence[np.ndarray]) -> None:
+        """Another round is done."""
+        np.savez(packed := io.BytesIO(), *arrays)
+        self.rounds, self.state = rounds, packed.getvalue()
+
+    def arrays(self) -> list[np.ndarray]:
+        """What `keep` was given."""
+        return list(np.load(io.BytesIO(self.state)).values())
+
+
 class Checkpoint:
-    """The cascades of a run, by view. `key` names all that they depend on, so another run's file is not taken up."""
+    """A run's cascades by view, and its networks' lessons by number.
+
+    `key` names all that they depend on, so another run's file is not taken up.
+    """
 
     def __init__(self, path: Path, key: str) -> None:
-        key = hashlib.sha256(key.encode()).hexdigest()
-        self._path, self._key = path, key
+        self._path, self._key = path, hashlib.sha256(key.encode()).hexdigest()
+        self.cascades: dict[int, Cascade] = {}
+        self.lessons: dict[int, Lesson] = {}
         try:
-            stored_key, cascades = msgspec.json.decode(path.read_bytes(), type=tuple[str, dict[int, Cascade]])
+            kept = msgspec.json.decode(path.read_bytes(), type=tuple[str, dict[int, Cascade], dict[int, Lesson]])
         except (FileNotFoundError, msgspec.DecodeError):
-            stored_key, cascades = key, {}
-        self.cascades = cascades if stored_key == key else {}
+            return
+        if kept[0] == self._key:
+            _, self.cascades, self.lessons = kept
 
     def save(self) -> None:
-        """Keep the cascades as they are now."""
-        write_atomically(self._path, msgspec.json.encode((self._key, self.cascades)))
+        """Keep them as they are now."""
+        write_atomically(self._path, msgspec.json.encode((self._key, self.cascades, self.lessons)))
 
     def remove(self) -> None:
         """The run is over."""

@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from sparsecade.detect.boxes import intersection, iou
 from sparsecade.detect.cascade.grid import CELL, STEPS, scales
 from sparsecade.detect.cascade.scanner import Scanner
-from sparsecade_trainer.material import Material
+from sparsecade_trainer.material import Backgrounds
 from sparsecade_trainer.progress import bar
 from sparsecade_trainer.sampling.windows import Windows
 
@@ -33,7 +33,8 @@ class Mined(NamedTuple):
 class Miner:
     """Scans random backgrounds, each resized, flipped and turned anew."""
 
-    material: Material
+    backgrounds: Backgrounds
+    window: tuple[int, int]
     jobs: int
 
     def mine(
@@ -43,7 +44,7 @@ class Miner:
 
         They are anchors if `coarse`, else any windows of their cells.
         """
-        backgrounds = self.material.backgrounds
+        backgrounds = self.backgrounds
         side = np.flatnonzero(backgrounds.held_out == held_out)
         side = side if len(side) else np.arange(len(backgrounds))
         pixels = backgrounds.pixels[side]
@@ -71,9 +72,9 @@ class Miner:
     def _task(self, scanner: Scanner, pictures: np.ndarray, coarse: bool, rng: np.random.Generator) -> Windows:
         patches: list[list[np.ndarray]] = [[] for _ in range(STEPS)]
         scores: list[list[float]] = [[] for _ in range(STEPS)]
-        sizes = scales(self.material.window)
+        sizes = scales(self.window)
         for index in pictures.tolist():
-            grey, boxes, ignore, _ = self.material.backgrounds[index]
+            grey, boxes, ignore, _ = self.backgrounds[index]
             grey, boxes = _vary(grey, boxes, rng)
             hits = scanner.hits(grey, sizes)
             most = max(grey.size // PIXELS_FOR_A_NEGATIVE, 8)

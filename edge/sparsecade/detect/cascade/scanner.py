@@ -84,10 +84,10 @@ class Scanner:
             np.maximum.at(scores, (start + row * _SHEET + column, y, x), hits["score"])
         return scores
 
-    def window_scores(self, patches: np.ndarray) -> np.ndarray:
-        """The score of each grey patch of the window's own size, taken as the anchor of a cell; -inf if it fails."""
+    def window_scores(self, patches: np.ndarray, step: int = 0) -> np.ndarray:
+        """The score of each grey patch of the window's size at a step, taken as a cell's anchor; -inf if it fails."""
         margin = (ANCHOR, CELL - 1 - ANCHOR)
-        return self.cell_scores(np.pad(patches, ((0, 0), margin, margin), "edge"), 0)[:, ANCHOR, ANCHOR]
+        return self.cell_scores(np.pad(patches, ((0, 0), margin, margin), "edge"), step)[:, ANCHOR, ANCHOR]
 
     def _scan(self, image: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         if len(ranges) == 0:

@@ -97,7 +97,7 @@ def _add_layer(
 
 def _near_misses(layers: list[Layer], goal: Goal, miner: Miner, rng: np.random.Generator) -> tuple[Scanner, Windows]:
     """Negatives that pass once the last layers reject nothing, and the scanner that gave them."""
-    width, height = window = miner.material.window
+    width, height = window = miner.window
     for strict in reversed(range(len(layers))):
         lenient = [*layers[:strict], *(replace(layer, threshold=-1e6) for layer in layers[strict:])]
         scanner = Scanner(window, [View(layers=lenient)])

@@ -16,12 +16,11 @@ from sparsecade_trainer.selection.group_lasso import GroupLasso
 from sparsecade_trainer.selection.stage1 import first_stage
 from sparsecade_trainer.selection.stage3 import third_stage
 
-MAX_DICTIONARY = 64_000  # each layer draws its own sample of a larger one
 SUBPROBLEMS, LANDWEBER_STEPS = 20, 150
 FIRST_STAGE_SAMPLES, SECOND_STAGE_SAMPLES = 4000, 20_000
-MAX_LINEAR, RANDOM_CANDIDATES = 3000, 8000
+MAX_LINEAR = 3000
 MIN_GROUPS = 300
-POLISHES, MAX_POLISHED = 2, 64  # a small layer is chosen again, from its features' neighbours
+MAX_POLISHED = 64  # features
 SMALL_SAMPLE_MARGIN = 2.0  # a threshold from n held-out objects is lowered by this / n^2 deviations of their scores
 
 
@@ -63,10 +62,10 @@ def train_layer(
     new_svm = partial(
         TableSvm, labels, costs, np.concatenate(windows.scores), goal.ridge, goal.smooth, goal.least_carry
     )
-    stages = _select(window, windows, new_svm().slopes().real, max(MIN_GROUPS, 4 * goal.features), rng, jobs)
+    stages = _select(window, windows, new_svm().slopes().real, goal, rng, jobs)
 
     features = stages[2]
-    for attempt in range(1 + POLISHES * (goal.features <= MAX_POLISHED)):
+    for attempt in range(1 + goal.polishes * (goal.features <= MAX_POLISHED)):
         features = neighbours(features, window) if attempt else features
         ranges = feature_ranges(windows.take(_some(np.arange(windows.size), 1000, rng)).values(window, features))
         prices = (CELLS[features[:, 0]] + 1).prod(axis=1) if goal.coarse else np.ones(len(features))  # taps
@@ -109,24 +108,25 @@ def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def _select(
-    window: tuple[int, int], windows: Windows, residual: np.ndarray, groups: int, rng: np.random.Generator, jobs: int
+    window: tuple[int, int], windows: Windows, residual: np.ndarray, goal: Goal, rng: np.random.Generator, jobs: int
 ) -> list[np.ndarray]:
     """The features after each stage, chosen to explain what the layers so far get wrong."""
     inside = np.flatnonzero(residual) if np.count_nonzero(residual) >= 200 else np.arange(len(residual))
 
-    features = dictionary(window, MAX_DICTIONARY, rng)
+    features = dictionary(window, goal.dictionary, rng)
     rows = _some(inside[inside < len(windows.patches[0])], FIRST_STAGE_SAMPLES, rng)  # those of the window's own size
     rows = rows if len(rows) > 10 else np.arange(len(windows.patches[0]))
     targets, seed = residual[rows] - residual[rows].mean(), int(rng.integers(2**31))
     options = {"subproblems": SUBPROBLEMS, "steps": LANDWEBER_STEPS, "seed": seed, "jobs": jobs, "measured": 256}
     linear = first_stage(windows.patches[0][rows], targets, features, **options)[:MAX_LINEAR]
     # Stage 1 is linear, so it cannot see a feature whose size matters but not its sign. A random draw brings those.
-    pool = np.union1d(linear, rng.permutation(len(features))[:RANDOM_CANDIDATES])
+    pool = np.union1d(linear, rng.permutation(len(features))[: goal.random_candidates])
     first = features[pool]
 
     values = windows.take(_some(inside, 1000, rng)).values(window, first)
     ranges = feature_ranges(values)
     rows = _some(inside, SECOND_STAGE_SAMPLES, rng)
+    groups = max(MIN_GROUPS, 4 * goal.features)
     design = BinDesign(binned(windows.take(rows), window, first, ranges, jobs))
     second = GroupLasso(design, residual[rows] - residual[rows].mean()).select(groups)
     second = second if len(second) else np.arange(min(groups, len(first)))

@@ -1,0 +1,1 @@
+"""The default recipe: a cascade that proposes, and tiny networks that decide."""

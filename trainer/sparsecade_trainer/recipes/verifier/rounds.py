@@ -1,0 +1,122 @@
+"""A network's training in rounds: load an album, mine it with the runtime's own code, learn from it, and again."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+import jax
+import numpy as np
+from msgspec.structs import replace
+
+from sparsecade.detect.proposals import Proposer
+from sparsecade.detect.verifier.looks import Judge
+from sparsecade.detect.verifier.suppression import LOGIT, keep_apart
+from sparsecade.model.verifier import BOX_OUTPUTS, Network, Verifier
+from sparsecade.parallel import ahead
+from sparsecade_trainer.material.album import Album, fitting
+from sparsecade_trainer.material.photos import Photos
+from sparsecade_trainer.progress import bar
+from sparsecade_trainer.recipes.checkpoint import Lesson
+from sparsecade_trainer.recipes.verifier.examples import Examples, Handed
+from sparsecade_trainer.recipes.verifier.learning import Learner, State
+from sparsecade_trainer.recipes.verifier.network import fresh_weights, stored, unfolded
+from sparsecade_trainer.recipes.verifier.plan import Course
+from sparsecade_trainer.sampling.cuts import Augmentation
+
+ROUND_STEPS = 1200
+MIN_ROUNDS = 3
+MINED_PIXELS = 100_000_000  # in a round
+DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
+_BATCHES = 8  # that are drawn at once
+_NOTHING = np.empty((0, 5), np.float32)
+
+
+@dataclass
+class School:
+    """What the networks of one run learn from."""
+
+    photos: Photos
+    channels: int
+    augmentation: Augmentation
+    jobs: int
+    _album: Album | None = field(default=None, init=False)
+
+    def album(self, rng: np.random.Generator) -> Album:
+        """Training photos in memory: always the same if all fit, else a new choice."""
+        training = self.photos.side(held_out=False)
+        chosen = fitting(training, self.channels, rng)
+        if self._album is None or len(self._album.photos) < len(training):
+            self._album = None  # so that two never share the memory
+            self._album = Album(self.photos, chosen, self.channels)
+        return self._album
+
+    def teach(
+        self,
+        course: Course,
+        proposer: Proposer,
+        verifier: Callable[[Network], Verifier],
+        lesson: Lesson,
+        seed: Sequence[int],
+        on_round: Callable[[], None],
+        start: Network | None = None,
+        pace: float = 1.0,
+    ) -> Network:
+        """Train a network, from `start` if there is one. `verifier` puts it last in a verifier.
+
+        A round depends only on the seed and on the state before it, which `lesson` keeps.
+        """
+        rounds, outputs = max(course.steps // ROUND_STEPS, MIN_ROUNDS), BOX_OUTPUTS + len(self.photos.classes)
+        draws = -(-course.steps // (rounds * _BATCHES))
+        learner = Learner(course.shape, rounds * draws * _BATCHES, pace)
+        state = learner.start(fresh_weights(course.shape, self.channels, outputs, np.random.default_rng(seed)))
+        if lesson.rounds:
+            state = jax.tree.unflatten(jax.tree.structure(state), lesson.arrays())
+        with bar(course.name, (rounds - lesson.rounds) * draws) as progress:
+            for number in range(lesson.rounds, rounds):
+                rng = np.random.default_rng([*seed, number])
+                album = self.album(rng)
+                so_far = verifier(stored(course.shape, state.weights, state.moments))
+                handed = self._mine(album, proposer, so_far, rng, judged=number > 0)
+                examples = Examples(album, handed, course.shape, course.duty, self.augmentation)
+                if start and not number:
+                    state = learner.start(unfolded(start, outputs, examples.batches(1, 1024, rng)[0].crops))
+                with closing(ahead(partial(examples.batches, _BATCHES, course.batch), rng.spawn(draws), 1)) as drawn:
+                    for batches in drawn:
+                        for batch in batches:
+                            state = learner.step(state, batch)
+                        jax.block_until_ready(state)
+                        progress.update()
+                del album, examples
+                lesson.keep(number + 1, jax.tree.leaves(state))
+                on_round()
+        return stored(course.shape, *State(*state)[:2])
+
+    def _mine(
+        self, album: Album, proposer: Proposer, verifier: Verifier, rng: np.random.Generator, judged: bool
+    ) -> Handed:
+        """The boxes that reach the verifier's last look and, if `judged`, what it says of them."""
+        judge = Judge(verifier)
+        *earlier, last = (replace(look, budget=round(DEPTH * look.budget)) for look in verifier.looks)
+
+        def mine(index: int) -> np.ndarray:
+            image = album.image(index)
+            candidates, pyramid = proposer.propose(image), judge.pyramid(image)
+            for look in earlier:
+                candidates = judge.take_look(pyramid, candidates, look)
+            count = last.budget + last.per_object * len(album.photos[index].boxes)
+            candidates = keep_apart(candidates, last.floor - 2 * bool(earlier), last.overlap, count)
+            if judged:
+                candidates[:, LOGIT] = judge.look_at(pyramid, candidates, replace(last, carry=0.0))[:, LOGIT]
+            return candidates[:, : LOGIT + 1]
+
+        order = rng.permutation([index for index, photo in enumerate(album.photos) if photo.picture.complete])
+        costs = np.maximum(album.levels[order.astype(int), 0, 1:].prod(axis=1), 30_000)
+        order = order[: np.searchsorted(np.cumsum(costs), MINED_PIXELS) + 1].astype(int)
+        with ThreadPoolExecutor(self.jobs) as pool:
+            parts = list(pool.map(mine, order))
+        found = np.concatenate([_NOTHING, *parts])
+        return Handed(
+            np.repeat(order, [len(part) for part in parts]), found[:, :LOGIT], found[:, LOGIT] if judged else None
+        )
