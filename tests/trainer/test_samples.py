@@ -45,7 +45,9 @@ def test_positives_show_the_object_in_the_window_at_every_step(material, pose, c
 
 def test_mining_is_bounded_and_keeps_away_from_the_objects(material):
     scanner, rng = Scanner(WINDOW, [View(layers=[])]), np.random.default_rng(0)
-    windows, pixels = Miner(material.backgrounds, material.window, 1).mine(scanner, 10**6, 8e6, rng, held_out=False, coarse=True)
+    windows, pixels = Miner(material.backgrounds, material.window, 1).mine(
+        scanner, 10**6, 8e6, rng, held_out=False, coarse=True
+    )
     assert 8e6 <= pixels < 16e6
     assert windows.size > 1000
     for patches in windows.patches:

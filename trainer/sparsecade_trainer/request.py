@@ -5,15 +5,18 @@ import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from sparsecade.errors import InputError, OptionError
 from sparsecade.io.files import make_folder, write_atomically
 from sparsecade.model.loading import load_model
-from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MAX_VIEWS, MIN_SIDE, Model, Pose, View
+from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MAX_VIEWS, MIN_SIDE, Model, Pose, Run, View
+from sparsecade_trainer.recipes.checkpoint import Cascade
 from sparsecade_trainer.report import is_report
 
-Recipe = Literal["default", "paper"]
+Recipe = Literal["default", "cascade", "paper"]
+NetworkSize = Literal["small", "large"]
+MIN_EFFORT, MAX_EFFORT = 0.01, 100
 
 
 @dataclass(frozen=True)
@@ -27,10 +30,18 @@ class Request:
     continued: str | Path | None
     add_view: str | Path | None
     seed: int
+    turn: float | None = None
+    grey: bool = False
+    size: NetworkSize | None = None
+    effort: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.recipe not in ("default", "paper"):
-            raise OptionError(f"the recipe must be 'default' or 'paper', not {self.recipe!r}")
+        if self.recipe not in get_args(Recipe):
+            raise OptionError(f"the recipe must be 'default', 'cascade' or 'paper', not {self.recipe!r}")
+        if self.size not in (None, *get_args(NetworkSize)):
+            raise OptionError(f"the size must be 'small' or 'large', not {self.size!r}")
+        if not (0 <= (self.turn or 0) <= 180 and MIN_EFFORT <= self.effort <= MAX_EFFORT):
+            raise OptionError(f"the turn must lie in 0 to 180, and the effort in {MIN_EFFORT} to {MAX_EFFORT}")
         if self.window and not all(MIN_SIDE <= side <= MAX_SIDE for side in self.window):
             raise OptionError(f"the window's sides must lie between {MIN_SIDE} and {MAX_SIDE}: {self.window}")
         if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MAX_MARGIN and self.seed >= 0):
@@ -45,6 +56,29 @@ class Request:
         """The model that this run builds on."""
         name = self.continued or self.add_view
         return load_model(name) if name else None
+
+    @property
+    def method(self) -> Recipe:
+        """The recipe that runs: a model that has no verifier is built on as a cascade."""
+        return "cascade" if self.recipe == "default" and self.base and not self.base.verifier else self.recipe
+
+    def choices(self) -> tuple:
+        """All that shapes the model, but for the pictures."""
+        origin = self.base and (self.base.digest(), bool(self.continued))
+        return self.method, self.window, self.pose, origin, self.seed, self.turn, self.size, self.effort
+
+    def record(self, data: list[str], objects: int, backgrounds: int, view: int, cascade: Cascade) -> Run:
+        """What the model file keeps of this run."""
+        return Run(
+            recipe=self.method,
+            seed=self.seed,
+            data=data,
+            objects=objects,
+            backgrounds=backgrounds,
+            view=view,
+            layers=cascade.rates,
+            ending=cascade.ending,
+        )
 
     def views(self, facing_is_known: bool) -> list[View]:
         """The model's views before training. A new one has no layers, and comes last.
@@ -83,6 +117,12 @@ class Request:
             raise OptionError("--continue and --add-view are separate runs: give one of them")
         if self.continued and (self.pose.tilt or self.pose.margin):
             raise OptionError("--continue keeps the model's own tilt and margin: leave them out")
+        if self.method != "default" and (self.turn is not None or self.size or self.effort != 1):
+            raise OptionError("--turn, --size and --effort shape the verifier, which a cascade alone lacks")
+        if self.base and self.base.verifier and (self.method != "default" or self.size or self.grey):
+            raise OptionError(
+                "a model with a verifier keeps its recipe and its networks: leave out --recipe, --size and --grey"
+            )
         if self.base and self.window and tuple(self.window) != self.base.window:
             raise InputError("the model has a {}x{} window: leave out --window".format(*self.base.window))
         if self.base and self.add_view and len(self.base.views) == MAX_VIEWS:

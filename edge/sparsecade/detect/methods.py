@@ -60,7 +60,8 @@ class CascadeAndVerifier:
 
     def __init__(self, model: Model, min_size: int | None, max_size: int | None, threads: int) -> None:
         assert model.verifier
-        self._proposer, self._judge = Proposer(model, min_size, max_size, threads), Judge(model.verifier)
+        self._proposer = Proposer(model.window, model.views, model.sizes, min_size, max_size, threads)
+        self._judge = Judge(model.verifier)
         self._narrowest, self._widest = min_size or 0, max_size or np.inf
 
     def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float) -> Found:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparsecade.detect.cascade.grid import STEPS, scales
 from sparsecade.detect.cascade.scanner import Scanner
-from sparsecade.model.schema import Model, Sizes, View
+from sparsecade.model.schema import Sizes, View
 
 PROPOSING_STEPS = range(0, STEPS, 2)  # the verifier moves boxes, so two scales in an octave are enough
 SURROUND = 1.25  # a window is this many times as wide and as tall as its object
@@ -31,13 +31,19 @@ class Proposer:
     """Scans with each of a model's windows. `min_size` and `max_size` are widths, and replace the model's own range."""
 
     def __init__(
-        self, model: Model, min_size: int | None = None, max_size: int | None = None, threads: int = 1
+        self,
+        window: tuple[int, int],
+        views: Sequence[View],
+        sizes: Sizes | None,
+        min_size: int | None = None,
+        max_size: int | None = None,
+        threads: int = 1,
     ) -> None:
-        self._sizes, self._bounds = model.sizes, (min_size, max_size)
+        self._sizes, self._bounds = sizes, (min_size, max_size)
         by_window: dict[tuple[int, int], list[View]] = {}
-        for view in model.views:
-            by_window.setdefault(view.window or model.window, []).append(view)
-        self._scanners = {window: proposing_scanner(window, views, threads) for window, views in by_window.items()}
+        for view in views:
+            by_window.setdefault(view.window or window, []).append(view)
+        self._scanners = {own: proposing_scanner(own, alike, threads) for own, alike in by_window.items()}
         self._scales = functools.lru_cache(64)(self._scales_for)
 
     def propose(self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5) -> np.ndarray:

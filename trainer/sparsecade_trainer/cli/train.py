@@ -8,6 +8,7 @@ import click
 
 from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MIN_SIDE
 from sparsecade_trainer.datasets import Problem
+from sparsecade_trainer.request import MAX_EFFORT, MIN_EFFORT
 from sparsecade_trainer.training import train
 
 
@@ -29,10 +30,8 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option(
     "--class", "class_name", multiple=True, metavar="NAME", help="A class to learn; NAME=A,B merges two. Repeatable."
 )
-@click.option("--mirror", is_flag=True, help="The object's mirror image counts too: yes for faces, no for text.")
-@click.option(
-    "--continue", "continued", metavar="NAME|FILE", help="Append layers that remove this model's false alarms."
-)
+@click.option("--mirror", is_flag=True, help="Mirror images count too.  [default: from the data]")
+@click.option("--continue", "continued", metavar="NAME|FILE", help="Improve this model, in place of starting afresh.")
 @click.option("--add-view", metavar="NAME|FILE", help="Add a cascade for another pose to this model.")
 @click.option(
     "--tilt", type=click.FloatRange(-180, 180), default=0, metavar="DEGREES", help="Turn the examples clockwise."
@@ -45,7 +44,18 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
     help="Grow the boxes by this share on each side.",
 )
 @click.option(
-    "--recipe", type=click.Choice(["default", "paper"]), default="default", help="Tables, or the published method."
+    "--recipe",
+    type=click.Choice(["default", "cascade", "paper"]),
+    default="default",
+    help="A cascade and a verifier; a cascade alone; or the published method.",
+)
+@click.option(
+    "--turn", type=click.FloatRange(0, 180), metavar="DEGREES", help="How far objects lean.  [default: from the data]"
+)
+@click.option("--grey", is_flag=True, help="Learn without colour.")
+@click.option("--size", type=click.Choice(["small", "large"]), help="Of the second network.  [default: from the data]")
+@click.option(
+    "--effort", type=click.FloatRange(MIN_EFFORT, MAX_EFFORT), default=1.0, metavar="N", help="Train N times as long."
 )
 @click.option("--window", callback=_window, metavar="WxH", help="The smallest object.  [default: from the boxes]")
 @click.option(
@@ -55,7 +65,7 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 def command(data: tuple[Path, ...], backgrounds: tuple[Path, ...], **options: Any) -> None:
     """Train a detector on labelled photos (COCO, VOC, YOLO, OpenCV) or on folders of crops.
 
-    A report is written beside the model. After Ctrl-C, the same command goes on from the last finished layer.
+    A report is written beside the model. After Ctrl-C, the same command goes on from where it stopped.
 
     \b
     Examples:

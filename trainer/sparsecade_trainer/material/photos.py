@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -15,7 +15,9 @@ import numpy as np
 from sparsecade.errors import InputError
 from sparsecade.io.arrays import as_grey
 from sparsecade.io.folders import is_video
-from sparsecade_trainer.datasets import Dataset, Picture, Problem, read_backgrounds, read_dataset
+from sparsecade.model.schema import MAX_CLASSES, UNNAMED
+from sparsecade_trainer.datasets import Dataset, Picture, Problem, read_backgrounds
+from sparsecade_trainer.datasets.classes import class_key
 from sparsecade_trainer.datasets.loading import FRAMES_OF_A_VIDEO, map_pictures
 from sparsecade_trainer.datasets.locator import short_name
 from sparsecade_trainer.material.duplicates import signature
@@ -73,7 +75,7 @@ class Photos:
         return [photo for photo, held in zip(self.entries, self.held_out, strict=True) if held == held_out]
 
     @cached_property
-    def channels(self) -> int:
+    def channels(self) -> Literal[1, 3]:
         """3 if a tenth of the pictures with objects have colour, else 1."""
         return 3 if np.mean([len(photo.shape) == 3 for photo in self.entries if len(photo.objects)]) >= 0.1 else 1
 
@@ -91,10 +93,9 @@ class _Read(NamedTuple):
 
 
 def read_photos(
-    data: Sequence[str | Path] | Dataset,
+    labelled: Dataset,
     backgrounds: Sequence[str | Path] = (),
     *,
-    class_name: str | Sequence[str] | None = None,
     margin: float = 0.0,
     grey: bool = False,
     workdir: Path | None = None,
@@ -102,10 +103,13 @@ def read_photos(
     jobs: int | None = None,
 ) -> Photos:
     """Read every image once. What cannot be used is listed in `problems`; InputError if no object is left."""
-    labelled = data if isinstance(data, Dataset) else read_dataset(data, class_name or (), for_training=True)
     plain = read_backgrounds(backgrounds, apart_from=labelled)
     pictures = [*labelled.pictures, *(replace(picture, source=-1 - picture.source) for picture in plain.pictures)]
-    classes = labelled.classes or ("object",)
+    classes = labelled.classes or UNNAMED
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"the labels have {len(classes)} classes, and a model holds {MAX_CLASSES}: choose with --class"
+        )
 
     spool = Spool(workdir)
     count = sum(FRAMES_OF_A_VIDEO if p.frame is None and is_video(p.path.name) else not p.is_crop for p in pictures)
@@ -124,6 +128,23 @@ def read_photos(
         entries, held = _split_within(entries, held, int(np.argmax(objects)))
     fingerprint = hashlib.sha256(repr((classes, held.tolist(), [each.checksum for each in read])).encode())
     return Photos(entries, held, classes, spool, problems, labelled.names + plain.names, fingerprint.hexdigest()[:16])
+
+
+def with_classes_of(known: tuple[str, ...], photos: Photos) -> Photos:
+    """The photos with a model's classes first. InputError if they lack one, since training would forget it."""
+    if len(known) == len(photos.classes) == 1 and UNNAMED in (known, photos.classes):
+        return replace(photos, classes=known)
+    numbers = {class_key(name): number for number, name in enumerate(known)}
+    if lacking := [name for name in known if class_key(name) not in map(class_key, photos.classes)]:
+        raise InputError(
+            f"the labels lack the model's {', '.join(lacking)}, which it would forget: give its earlier pictures too, "
+            "or rename a class with --class NAME=OLD"
+        )
+    added = tuple(name for name in photos.classes if class_key(name) not in numbers)
+    numbers |= {class_key(name): len(known) + number for number, name in enumerate(added)}
+    renumbered = np.array([*(numbers[class_key(name)] for name in photos.classes), IGNORE])  # IGNORE indexes the last
+    entries = [photo._replace(classes=renumbered[photo.classes]) for photo in photos.entries]
+    return replace(photos, entries=entries, classes=known + added)
 
 
 def _store(

@@ -23,7 +23,7 @@ class Augmentation:
     quarter_turned: float = 0.0
     spun: float = 0.0  # by any angle
     turn: float = 12.0  # at most, for the others
-    tilt: float = 0.0  # clockwise, for all
+    tilts: tuple[float, ...] = (0.0,)  # clockwise; each crop gets one
     relit: float = 0.6
     recoloured: float = 0.6
     grey: float = 0.12  # so that a colour model works on an infrared camera
@@ -32,6 +32,14 @@ class Augmentation:
     covered: float = 0.15
     cut_off: float = 0.06
     transplanted: float = 0.15  # the box is kept, and its surroundings come from another photo
+
+    def described(self) -> str:
+        """The poses in words."""
+        mirrored = "also mirrored" if self.mirrored else "never mirrored"
+        if self.spun:
+            return f"{mirrored}, and turned by any angle"
+        further = " and upside down" * bool(self.flipped) + " and on their sides" * bool(self.quarter_turned)
+        return f"{mirrored}, and turned by up to {self.turn:g} degrees{further}"
 
 
 def plain_cuts(photos: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -54,10 +62,9 @@ def turned(cuts: np.ndarray, angles: np.ndarray, mirrored: np.ndarray) -> np.nda
 def posed(cuts: np.ndarray, augmentation: Augmentation, rng: np.random.Generator) -> np.ndarray:
     """Plain cuts, mirrored and turned at random."""
     count, vary = len(cuts), augmentation
-    mirrored, flipped, quarter, spun = (
-        rng.random((4, count)).T.__lt__((vary.mirrored, vary.flipped, vary.quarter_turned, vary.spun)).T
-    )
-    degrees = vary.tilt + rng.uniform(-vary.turn, vary.turn, count) * (rng.random(count) < 0.7)
+    shares = (vary.mirrored, vary.flipped, vary.quarter_turned, vary.spun)
+    mirrored, flipped, quarter, spun = (rng.random(count) < share for share in shares)
+    degrees = rng.choice(vary.tilts, count) + rng.uniform(-vary.turn, vary.turn, count) * (rng.random(count) < 0.7)
     degrees += 180 * flipped + quarter * rng.choice([-90, 90], count) + spun * rng.uniform(0, 360, count)
     return turned(cuts, np.radians(degrees), mirrored)
 

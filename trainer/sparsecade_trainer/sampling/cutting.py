@@ -1,4 +1,4 @@
-"""Kernels for augmentation in whole photos: a crop under another pose, colour and focus, and the object that it shows."""
+"""Kernels for augmentation in whole photos: a crop under another pose, colour and focus, and what it shows."""
 
 from typing import Any
 

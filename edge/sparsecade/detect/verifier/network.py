@@ -34,7 +34,9 @@ class PackedNetwork(NamedTuple):
 
 def pack_network(network: Network, channels: int) -> PackedNetwork:
     """Outputs are padded with zeros to a multiple of 16."""
-    layers, weights, places = [], [], []
+    layers = []
+    weights: list[np.ndarray] = []
+    places: list[np.ndarray] = []
     shapes, stored = network.shapes(channels), channels
     room = network.side**2 * channels
     for layer, (side, inputs), (result, outputs) in zip(network.convolutions, shapes, shapes[1:], strict=False):
@@ -60,7 +62,7 @@ def _six(value: Lanes) -> tuple:
 
 
 @inline
-def _add_input(sums: tuple, source: np.ndarray, at: tuple, offset: np.uint64, weights: Lanes) -> tuple:
+def _add_input(sums: tuple, source: np.ndarray, at: tuple, offset: int, weights: Lanes) -> tuple:
     return (
         multiply_add(spread(source[at[0] + offset]), weights, sums[0]),
         multiply_add(spread(source[at[1] + offset]), weights, sums[1]),

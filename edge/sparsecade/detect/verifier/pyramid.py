@@ -103,5 +103,5 @@ def fill(pyramid: Pyramid, level: int, left: int, top: int, right: int, bottom: 
                     done[0] = done[1] = low << shift
                 for start, stop in ((low << shift, np.int64(done[0])), (np.int64(done[1]), high << shift)):
                     if start < stop:
-                        _fill_part(pyramid, finer, row, start, stop)
+                        _fill_part(pyramid, finer, row, int(start), int(stop))
                 done[0], done[1] = min(done[0], low << shift), max(done[1], high << shift)

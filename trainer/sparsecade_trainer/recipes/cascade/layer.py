@@ -83,9 +83,7 @@ def train_layer(
         return carry * np.concatenate(windows.scores) + scale * total + bias
 
     objects, backgrounds = scores(held.positives), scores(held.negatives)
-    threshold = round(
-        float(np.quantile(objects, 1 - goal.hit_rate) - SMALL_SAMPLE_MARGIN * objects.std() / held_objects**2) - 1e-3, 3
-    )
+    threshold = _threshold(objects, backgrounds, goal, held_objects)
     layer = TableLayer(
         coarse=goal.coarse,
         carry=carry,
@@ -101,6 +99,17 @@ def train_layer(
     )
     first, second, third = map(len, stages)
     return Trained(layer, LayerRates(hit_rate=hit_rate, false_rate=false_rate, selected=(first, second, third)), stages)
+
+
+def _threshold(objects: np.ndarray, backgrounds: np.ndarray, goal: Goal, held_objects: int) -> float:
+    """From the scores of held-out windows."""
+    level = float(np.quantile(objects, 1 - goal.hit_rate))
+    if len(backgrounds) and goal.min_hit_rate < goal.hit_rate:
+        strict = min(
+            float(np.quantile(backgrounds, 1 - goal.false_rate)), float(np.quantile(objects, 1 - goal.min_hit_rate))
+        )
+        level = max(level, strict)
+    return round(level - SMALL_SAMPLE_MARGIN * float(objects.std()) / held_objects**2 - 1e-3, 3)
 
 
 def _some(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -17,6 +17,8 @@ class Goal(NamedTuple):
     ridge: float
     smooth: float
     least_carry: float = 0.0
+    false_rate: float = 1.0  # of the backgrounds; to reach it, the hit rate may fall to `min_hit_rate`
+    min_hit_rate: float = 1.0
     dictionary: int = 64_000  # features that stage 1 chooses from: the layer draws its own sample of a larger one
     random_candidates: int = 8000  # features that go to stage 2 beside stage 1's
     polishes: int = 2  # how often a small layer is chosen again, from its features' neighbours

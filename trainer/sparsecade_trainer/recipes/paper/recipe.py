@@ -23,7 +23,10 @@ _ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=1, blurred=0, reli
 def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Cascade:
     """The layers that are to follow the view's, trained against the background windows that pass those."""
     rng = np.random.default_rng(seed)
-    positives, miner = Positives(material, view.pose, _ON_THE_GRID, jobs), Miner(material.backgrounds, material.window, jobs)
+    positives, miner = (
+        Positives(material, view.pose, _ON_THE_GRID, jobs),
+        Miner(material.backgrounds, material.window, jobs),
+    )
 
     def backgrounds(layers: Sequence[Layer], held_out: bool) -> Windows:
         scanner = Scanner(material.window, [View(layers=list(layers))])

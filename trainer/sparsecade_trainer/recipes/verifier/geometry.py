@@ -21,15 +21,16 @@ def log_aspects(sizes: np.ndarray) -> np.ndarray:
     return np.log(sizes[..., 0] / sizes[..., 1])
 
 
-def derive_windows(photos: Sequence[Photo], turned: bool) -> list[tuple[int, int]]:
+def derive_windows(photos: Sequence[Photo], tilt: float, sideways: bool) -> list[tuple[int, int]]:
     """The fewest windows that suit the boxes of every class, the one for most boxes first."""
     sizes = np.concatenate([photo.objects[:, 2:] for photo in photos])
     classes = np.concatenate([photo.classes[photo.classes != IGNORE] for photo in photos])
-    if turned:
+    sizes = np.hypot(sizes * np.cos(np.radians(tilt)), sizes[:, ::-1] * np.sin(np.radians(tilt)))
+    if sideways:
         sizes, classes = np.concatenate([sizes, sizes[:, ::-1]]), np.tile(classes, 2)
     aspects = log_aspects(sizes)
     for count in range(1, MAX_SHAPES + 1):
-        centres = np.linspace(*np.quantile(aspects, [0.02, 0.98]), 2 * count + 1)[1::2]
+        centres = np.linspace(np.quantile(aspects, 0.02), np.quantile(aspects, 0.98), 2 * count + 1)[1::2]
         for _ in range(10):
             nearest = np.abs(aspects[:, None] - centres).argmin(axis=1)
             centres = np.array([np.median(aspects[nearest == n]) for n in np.unique(nearest)])

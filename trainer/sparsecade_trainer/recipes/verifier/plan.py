@@ -2,26 +2,41 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sparsecade.model.verifier import Look
 from sparsecade_trainer.recipes.cascade.plan import Goal
 from sparsecade_trainer.recipes.verifier.examples import Duty
 from sparsecade_trainer.recipes.verifier.network import Shape
 
-# Features, and the share of the held-out objects' windows to keep. An object has several windows, and needs only one.
-_LAYERS = ((4, 0.97), (6, 0.975), (10, 0.98), (14, 0.985), (20, 0.985), (26, 0.985), (32, 0.985))
-_LAYERS += ((40, 0.985), (48, 0.985), (56, 0.985), (64, 0.985), (64, 0.985), (64, 0.985))
+# A layer's features; the share of the held-out objects' windows that it should keep; and the share that it must keep
+# where that leaves the next layers too much background. An object has several windows, and needs only one.
+_FEATURES = (4, 6, 10, 14, 20, 26, 32, 40, 48, 56, 64, 64, 64)
+_HIT_RATE, _MIN_HIT_RATES = 0.985, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
+_PROPOSALS = 200  # windows of background that a 640x480 frame should leave
 
 
-def layer_goals(effort: float) -> list[Goal]:
-    """The 13 layers of a cascade that proposes."""
+def layer_goals(effort: float, anchors: float) -> list[Goal]:
+    """The 13 layers of a cascade that proposes, for a scan with this many anchors in a 640x480 frame."""
     more = max(effort, 1) ** 0.75
-    search = {"dictionary": round(8000 * more), "random_candidates": round(1500 * more), "polishes": int(effort > 1)}
-    samples = round(4000 * more)
+    samples, shrinkage = round(4000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(
-            True, features, hit_rate, samples, budget=1e4 * samples, object_cost=3.0, ridge=10.0, smooth=100.0, **search
+            coarse=True,
+            features=features,
+            hit_rate=_HIT_RATE,
+            min_hit_rate=min_hit_rate,
+            false_rate=shrinkage ** (1 / (7 + index)),  # the first layers see the most windows, and are the strictest
+            samples=samples,
+            budget=1e4 * samples,
+            object_cost=2.0,
+            ridge=10.0,
+            smooth=100.0,
+            dictionary=round(8000 * more),
+            random_candidates=round(1500 * more),
+            polishes=int(effort > 1 or features < 20),
         )
-        for features, hit_rate in _LAYERS
+        for index, (features, min_hit_rate) in enumerate(zip(_FEATURES, _MIN_HIT_RATES, strict=True))
     ]
 
 
@@ -43,16 +58,29 @@ SCREENING = Course(
     steps=3500,
     batch=128,
 )
-DECIDING = Course(
+_LARGE = Course(
     "second network",
     Shape(48, 1.4, ((4, 4, 32), (3, 1, 32), (2, 2, 64), (3, 1, 96), (3, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
     steps=12000,
     batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
+_SMALL = _LARGE._replace(
+    shape=Shape(36, 1.4, ((3, 3, 16), (3, 1, 32), (2, 2, 48), (3, 1, 64), (3, 1, 96))), steps=16000
+)
+DECIDING = {"small": _SMALL, "large": _LARGE}
+EASY = _SMALL._replace(steps=2500)
+EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
+
 LOOKS = (
     Look(network=0, floor=0.0, overlap=0.5, budget=120, per_object=6, carry=0.0),
     Look(network=1, floor=-2.5, overlap=0.5, budget=16, per_object=2, carry=0.0),
     Look(network=1, floor=-2.0, overlap=0.7, budget=6, per_object=1, carry=0.3),
 )
 FINAL_OVERLAP = 0.4
+LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
+
+
+def length_for(objects: int) -> float:
+    """The share of a course's steps that this many examples repay."""
+    return min((objects / 200) ** 0.3, 1)

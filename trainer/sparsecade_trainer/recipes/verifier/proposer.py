@@ -65,6 +65,12 @@ class ObjectWindows:
         return patches[scores > -np.inf], scores[scores > -np.inf]
 
 
+def anchors_in_a_frame(window: tuple[int, int], sizes: Sizes | None) -> float:
+    """About how many anchors a 640x480 frame has: each scale has half as many as the one before."""
+    smallest = size_range(sizes, (480, 640))[0] * SURROUND / SLACK if sizes else 0
+    return 2 * 640 * 480 / CELL**2 / max(smallest**2 / (window[0] * window[1]), 1)
+
+
 def shrunk_backgrounds(photos: Photos, window: tuple[int, int], sizes: Sizes | None) -> Backgrounds:
     """The photos in grey, shrunk until the smallest object to seek fits the window, with boxes as windows hold them."""
     entries, held_out = [], []

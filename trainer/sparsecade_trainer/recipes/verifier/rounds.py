@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal
 
 import jax
 import numpy as np
@@ -38,7 +39,7 @@ class School:
     """What the networks of one run learn from."""
 
     photos: Photos
-    channels: int
+    channels: Literal[1, 3]
     augmentation: Augmentation
     jobs: int
     _album: Album | None = field(default=None, init=False)

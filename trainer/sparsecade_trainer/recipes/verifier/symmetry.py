@@ -21,11 +21,10 @@ _CHANGES = {"mirrored": (0.0, True), "flipped": (np.pi, False), "quarter_turned"
 
 def with_symmetries(augmentation: Augmentation, album: Album, rng: np.random.Generator) -> Augmentation:
     """The augmentation with each change as often as the least symmetric class allows."""
-    shares = {
-        name: round(0.5 * float(np.clip((share - HARMFUL) / (HARMLESS - HARMFUL), 0, 1)), 2)
-        for name, share in nearer_shares(album, rng).items()
-    }
-    return replace(augmentation, **shares, spun=min(shares["flipped"], shares["quarter_turned"]) / 2)
+    nearer = np.array(list(nearer_shares(album, rng).values()))
+    mirrored, flipped, sideways = (((nearer - HARMFUL) / (HARMLESS - HARMFUL)).clip(0, 1) / 2).round(2).tolist()
+    spun = min(flipped, sideways) / 2
+    return replace(augmentation, mirrored=mirrored, flipped=flipped, quarter_turned=sideways, spun=spun)
 
 
 def nearer_shares(album: Album, rng: np.random.Generator) -> dict[str, float]:
