@@ -42,7 +42,7 @@ def test_a_wrong_choice_is_explained(tmp_path, choices, cause):
 
 
 def test_case_parts_only_single_letters_and_a_name_may_hold_signs(tmp_path):
-    folder = parts(tmp_path, ("a", "A", "nut", "Nut", "x=1,2", "10", "9"))
+    folder = parts(tmp_path, ("a", "A", "nut", "Nut.", " nut\n", "x=1,2", "10", "9"))
     assert read_dataset([folder]).classes == ("9", "10", "A", "a", "nut", "x=1,2")
     assert names_of(read_dataset([folder], ["A", "x=1,2"])) == ["A", "x=1,2"]
 

@@ -188,6 +188,7 @@ def test_missing_and_broken_images_cost_only_themselves(tmp_path, form):
         ("info.labels", '{"files": [{"path": "0.png", "category": "training"}]}', "has no boxes"),
         ("a.json", coco_text({"0.png": [(0.1, 0.1, 0.5, 0.5)]}), "between 0 and 1, but COCO has pixels"),
         ("annotations.json", "", "empty"),
+        ("labels.csv", "filename,xmin,ymin,xmax,ymax\n", "no labelled pictures"),
         ("info.dat", "\n", "empty"),
         ("a.json", coco_text({"0.png": [(1, 1, 9, np.nan)]}), r"a.json:17: at 'NaN"),
         ("other.xml", '<video><frame name="0.png"/></video>', "not in a known format"),

@@ -1,8 +1,11 @@
 """Choosing and merging classes, as `--class` asks. The boxes of the other classes become background."""
 
+import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from sparsecade.errors import InputError, OptionError
 from sparsecade_trainer.datasets.names import fold
@@ -14,7 +17,14 @@ _MAX_LISTED = 100
 
 def class_key(name: str) -> str:
     """What two spellings of one class share. Case is ignored, but in single letters, where it tells `a` from `A`."""
-    return name.strip() if len(name.strip()) == 1 else fold(name)
+    name = unicodedata.normalize("NFKC", name).strip()
+    return name if len(name) == 1 else fold(name.removesuffix("."))
+
+
+@lru_cache(maxsize=4096)
+def tidy_name(name: str | None) -> str | None:
+    """A class's name on one line and without control characters; None if it is blank."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", unicodedata.normalize("NFC", name or "")).split()) or None
 
 
 def parse_choice(text: str) -> tuple[str, list[str]]:

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_video
+from sparsecade_trainer.datasets.classes import tidy_name
 from sparsecade_trainer.datasets.descriptions import Descriptions
 from sparsecade_trainer.datasets.formats.coco import read_coco
 from sparsecade_trainer.datasets.formats.cvat import read_cvat
@@ -59,6 +61,7 @@ class LabelFiles:
         self._only_locator = None if only is None else Locator(Path(), only)
         self._found: dict[PictureKey, list[tuple[Format, Picture]]] = defaultdict(list)
         self._model_labelled: dict[PictureKey, Picture] = {}
+        self._empty: dict[Path, str] = {}
         self._yolo_folders: set[Path] = set()
         self._has_names: dict[Path, bool] = {}  # of the classes, for each folder of YOLO labels
 
@@ -96,6 +99,8 @@ class LabelFiles:
             except InputError as error:
                 faults += [str(error)] * self._concerns_us(file)
 
+        if not entries and not faults:
+            self._empty[files[0]] = f"{files[0]}: holds no labelled pictures"
         boxes = [label.box for _, entry in entries if not entry.relative for label in entry.labels]
         if boxes and all(max(box) <= 1 for box in boxes) and any(0 < box[2] < 1 for box in boxes):
             cause = f"its boxes lie between 0 and 1, but {kind.value} has pixels. Multiply them by each image's size"
@@ -108,6 +113,8 @@ class LabelFiles:
 
         for file, entry in entries:
             faults += self._add(kind, file, entry, split)
+        if self._only is None and entries and not (self.seen or faults or self.unknown):
+            self._empty[files[0]] = f"{files[0]}: none of its images is in {self._locator.root}"
         if len(faults) > MAX_LISTED_FAULTS:
             faults[3:] = [f"{place}: {len(faults) - 3:,} more faults, the last being {faults[-1]}"]
         folders = files[0].parts[len(self._locator.root.parts) : -1]
@@ -135,7 +142,7 @@ class LabelFiles:
             return []
         picture = Picture(
             image,
-            tuple(entry.labels),
+            tuple(replace(x, name=name) if (name := tidy_name(x.name)) != x.name else x for x in entry.labels),
             size=entry.size,
             frame=entry.frame if is_video(image.name) else None,
             complete=entry.complete and not entry.faults,
@@ -166,6 +173,8 @@ class LabelFiles:
             sound = [(kind, picture) for kind, picture in found if picture.complete] or found
             self.pictures += [picture for kind, picture in found if kind is sound[0][0]]
         if not self._model_labelled:
+            if not self.pictures:
+                self.unknown |= self._empty
             return
         frames = list(self._model_labelled.values())
         if self.pictures:

@@ -43,7 +43,7 @@ class _Annotation(_ImageReference):
 
 class _Category(msgspec.Struct):
     id: Id
-    name: str | int
+    name: str | int | None = None
 
 
 class _CocoFile(msgspec.Struct):
@@ -56,7 +56,7 @@ def read_coco(path: Path, locator: Locator) -> Iterator[Entry]:
     """An entry for each image."""
     file = JsonFile(path, "a COCO")
     coco, model_labelled = file.outline(_CocoFile), is_unedited(file.data)
-    classes = {str(category.id): str(category.name) for category in coco.categories or ()}
+    classes = {str(category.id): str(category.name) for category in coco.categories or () if category.name is not None}
 
     entries: dict[str, list[Entry]] = defaultdict(list)
     frames: dict[str, tuple[str, int]] = {}

@@ -15,6 +15,7 @@ from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
 
 _AREAS = ("rectanglelabels", "polygonlabels", "labels")  # the last names a plain rectangle or polygon
+_PASSED_OVER = ("rectangle", "polygon", "keypoint", "keypointlabels", "choices", "textarea", "taxonomy", "rating", "number")
 
 
 class _Outline(msgspec.Struct):
@@ -59,8 +60,10 @@ def read_label_studio(path: Path, locator: Locator) -> Iterator[Entry]:
             names = [value for value in task.data.values() if isinstance(value, str) and is_image(value)]
             entry = Entry(str(task.data.get("image") or next(iter(names), "")), where)
             for result in submitted[-1]:
-                if result.type in _AREAS:
+                if result.type not in _PASSED_OVER and (result.type in _AREAS or result.original_width):
                     with entry.noting_faults(where):
+                        if result.type not in _AREAS:
+                            raise InputError(f"only rectangles and polygons are read, not {result.type[:40]!r}")
                         entry.size = image_size(result.original_width, result.original_height)
                         entry.labels.append(_label(decode(result.value, _Outline), entry.size, where))
             entry.complete = bool(entry.labels) or not any(result.original_width for result in submitted[-1])

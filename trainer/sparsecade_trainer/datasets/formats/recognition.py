@@ -76,7 +76,7 @@ def format_of(path: Path, locator: Locator) -> Format | None:
         is_labels = suffix in (*_JSON, *_TABLES, ".xml", ".dat", ".info") or has_list_name
         return Format.FOREIGN if is_labels else None
 
-    if suffix in _JSON and head.lstrip().startswith(("{", "[")):
+    if suffix in _JSON and "{" in head:
         return _json_format(path, head, beside_image, locator)
     if suffix == ".xml":
         if head.lstrip().startswith("<View"):  # Label Studio's labelling setup
@@ -112,7 +112,7 @@ def _head(path: Path) -> str:
 
 
 def _json_format(path: Path, head: str, beside_image: bool, locator: Locator) -> Format | None:
-    if re.match(r'\s*\{[^\n]*"type"\s*:\s*"(dataset|image)"', head) and re.search(r'"class_names"|"file"', head):
+    if re.search(r'(?m)^\{[^\n]*"type"\s*:\s*"(dataset|image)"', head) and re.search(r'"class_names"|"file"', head):
         return Format.NDJSON
     is_whole = path.stat().st_size <= _HEAD or path.suffix.lower() not in (".json", ".labels")
     text = head if is_whole else read_text(path)
@@ -127,7 +127,7 @@ def _json_format(path: Path, head: str, beside_image: bool, locator: Locator) ->
     if has("boundingBoxes") or has("files", "category", "path"):
         if path.suffix.lower() == ".labels":
             return Format.EDGE_IMPULSE
-    elif text.lstrip()[0] == "[" and has("data", "result") and (has("annotations") or has("predictions")):
+    elif text.lstrip()[0] != "{" and has("data", "result") and (has("annotations") or has("predictions")):
         return Format.LABEL_STUDIO
     if re.search(r'"format"\s*:\s*"sparsecade"', head):  # a model
         return None
