@@ -85,6 +85,13 @@ def test_listed_splits_count_however_the_set_is_given(tmp_path, lists):
         assert splits(path, for_training=True) == {0: "train", 1: "valid"}
 
 
+def test_a_list_reaches_deep_folders_and_no_namesakes(tmp_path):
+    write_yolo(tmp_path / "set/day/cam", 0)
+    write_yolo(tmp_path / "other", 1, layout=".")
+    write(tmp_path / "test.txt", "set/day/cam/images/1.png\n")
+    assert (splits(tmp_path), splits(tmp_path / "other")) == ({0: "test", 1: None}, {1: None})
+
+
 def test_eval_takes_the_test_split_and_else_the_valid_one(tmp_path):
     for count, split in enumerate(["test", "valid", "train"], 1):
         write_scenes(tmp_path / split, count)

@@ -67,7 +67,8 @@ class Descriptions:
 
     def __init__(self, into: Dataset, files: Sequence[Path] = (), named: Description | None = None) -> None:
         self._into, self._named = into, named
-        self._in_set = [absolute(path) for path in files if _may_describe(path.name)]
+        self._in_set = [absolute(path) for path in files if path.suffix.lower() in DESCRIPTION_SUFFIXES]
+        self._folders_of_set = {absolute(path.parent) for path in files if CLASS_LIST.fullmatch(path.name)}
         self._by_folder: dict[Path, list[Path]] = {}
         self._read: dict[Path, Description | None] = {}
 
@@ -76,18 +77,22 @@ class Descriptions:
         if self._named:
             yield self._named
         whole = absolute(folder)
-        for above in [whole, *whole.parents][:_LEVELS_UP]:
+        folders = [
+            x for level, x in enumerate([whole, *whole.parents]) if level < _LEVELS_UP or x in self._folders_of_set
+        ]
+        for above in folders:
             if above not in self._by_folder:
                 found = [path for path in above.glob("[!.]*.[dDlLnNtTyY]*") if _may_describe(path.name)]
                 self._by_folder[above] = sorted(found, key=lambda path: (path.suffix.lower()[1] != "y", path.name))
-        nearby = [path for above in [whole, *whole.parents][:_LEVELS_UP] for path in self._by_folder[above]]
+        nearby = [path for above in folders for path in self._by_folder[above]]
         for path in nearby + self._in_set:
             if path not in self._read:
                 try:
                     self._read[path] = read_description(path)
                 except InputError as error:
                     self._read[path] = None
-                    self._into.problems.append(Problem(str(error)))
+                    if path.suffix.lower() != ".data":  # which many other programs' files end in
+                        self._into.problems.append(Problem(str(error)))
             if (description := self._read[path]) and description.covers(whole):
                 yield description
 

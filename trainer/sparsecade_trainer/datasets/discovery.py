@@ -10,7 +10,7 @@ from sparsecade.io.folders import find_files, is_image, is_video
 from sparsecade_trainer.datasets.classes import choose_classes
 from sparsecade_trainer.datasets.formats.opencv import read_list
 from sparsecade_trainer.datasets.formats.recognition import Format, format_of
-from sparsecade_trainer.datasets.inputs import Input, group_inputs, read_input
+from sparsecade_trainer.datasets.inputs import DataInput, group_inputs, read_input
 from sparsecade_trainer.datasets.locator import Locator, file_key, picture_key
 from sparsecade_trainer.datasets.orientation import make_upright
 from sparsecade_trainer.datasets.records import Dataset, Picture
@@ -52,7 +52,7 @@ def read_backgrounds(paths: Sequence[str | Path], apart_from: Dataset | None = N
             elif format_of(file, locator) is Format.LIST:
                 pictures += map(Picture, read_list(file, locator, found))
             else:
-                part = read_input(Input(source.folder, [file]))
+                part = read_input(DataInput(source.folder, [file]))
                 found.problems += part.problems
                 for picture in make_upright(part.pictures, found.problems):
                     labels = tuple(replace(label, ignore=True, name=None) for label in picture.labels)
@@ -70,7 +70,7 @@ def read_backgrounds(paths: Sequence[str | Path], apart_from: Dataset | None = N
     return found
 
 
-def _with_pictures(part: Dataset, source: Input) -> Dataset:
+def _with_pictures(part: Dataset, source: DataInput) -> Dataset:
     """What was read of an input; InputError with the first cause if that is nothing."""
     if not part.pictures:
         failures = [problem.text for problem in part.problems if problem.failed]

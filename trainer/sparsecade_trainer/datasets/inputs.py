@@ -20,7 +20,7 @@ from sparsecade_trainer.datasets.records import Dataset, Problem
 from sparsecade_trainer.datasets.splits import Listings, assign_splits, list_by_descriptions, list_by_files
 
 
-class Input(NamedTuple):
+class DataInput(NamedTuple):
     """A folder, and the files in it that were named, if any."""
 
     folder: Path
@@ -33,31 +33,31 @@ class Input(NamedTuple):
         return name.encode(errors="replace").decode()
 
 
-def group_inputs(paths: Sequence[str | Path]) -> list[Input]:
+def group_inputs(paths: Sequence[str | Path]) -> list[DataInput]:
     """The inputs that the paths stand for. A shell pattern's files make one input."""
-    inputs: dict[object, Input] = {}
+    inputs: dict[object, DataInput] = {}
     for path in map(Path, paths):
         if not os.path.exists(path):  # noqa: PTH110 (this never raises)
             raise InputError(f"{path}: no such file or folder")
         if path.is_dir():
-            inputs[path] = Input(path, [])
+            inputs[path] = DataInput(path, [])
         elif path.suffix.lower() == ".names":
-            inputs[path.parent] = Input(path.parent, [])
+            inputs[path.parent] = DataInput(path.parent, [])
         elif path.suffix.lower() in DESCRIPTION_SUFFIXES:
-            inputs[path] = Input(path.parent, [path])
+            inputs[path] = DataInput(path.parent, [path])
         else:
             kind = "image" if is_image(path) else path.suffix.lower()
-            inputs.setdefault((path.parent, kind), Input(path.parent, [])).files.append(path)
+            inputs.setdefault((path.parent, kind), DataInput(path.parent, [])).files.append(path)
     return list(inputs.values())
 
 
-def read_input(source: Input, classes: Sequence[str] = ()) -> Dataset:
+def read_input(source: DataInput, classes: Sequence[str] = ()) -> Dataset:
     """The input's pictures with their splits, and their labels as they were drawn."""
     return _InputReader(source, classes).read()
 
 
 class _InputReader:
-    def __init__(self, source: Input, classes: Sequence[str]) -> None:
+    def __init__(self, source: DataInput, classes: Sequence[str]) -> None:
         self._folder, self._files, self._classes = source.folder, source.files, classes
         self._found = Dataset(names=[source.name])
         self._listings: Listings = defaultdict(set)
@@ -82,7 +82,7 @@ class _InputReader:
         folders = {picture.path.parent for picture in pictures if picture.relative}
         nearby = [description for folder in folders for description in self._descriptions.near(folder)]
         list_by_descriptions(pictures, nearby, self._listings)
-        list_by_files(pictures, self._listings)
+        list_by_files(pictures, self._folder, self._listings)
         assign_splits(self._found, self._folder, self._listings)
         return self._found
 

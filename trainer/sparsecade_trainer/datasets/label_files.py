@@ -13,7 +13,7 @@ from sparsecade_trainer.datasets.formats.coco import read_coco
 from sparsecade_trainer.datasets.formats.cvat import read_cvat
 from sparsecade_trainer.datasets.formats.dlib import read_dlib
 from sparsecade_trainer.datasets.formats.edge_impulse import read_edge_impulse
-from sparsecade_trainer.datasets.formats.entries import Entry
+from sparsecade_trainer.datasets.formats.entries import ImageEntry
 from sparsecade_trainer.datasets.formats.label_studio import read_label_studio
 from sparsecade_trainer.datasets.formats.labelme import read_labelme
 from sparsecade_trainer.datasets.formats.opencv import read_info
@@ -28,7 +28,7 @@ from sparsecade_trainer.datasets.records import Picture, Problem, Split
 from sparsecade_trainer.datasets.splits import Listings, strictest
 
 MAX_LISTED_FAULTS = 10  # of one file, or of one folder of small files
-_READERS: dict[Format, Callable[[Path, Locator], Iterator[Entry]]] = {
+_READERS: dict[Format, Callable[[Path, Locator], Iterator[ImageEntry]]] = {
     Format.COCO: read_coco,
     Format.CVAT: read_cvat,
     Format.LABEL_STUDIO: read_label_studio,
@@ -90,7 +90,7 @@ class LabelFiles:
 
     def _read_group(self, kind: Format, place: Path, files: list[Path], split: Split | None) -> None:
         """Read one list, or one folder's files for single images."""
-        entries: list[tuple[Path, Entry]] = []
+        entries: list[tuple[Path, ImageEntry]] = []
         faults = []
         read = self._yolo_reader(place) if kind is Format.YOLO else _READERS[kind]
         for file in files:
@@ -124,12 +124,12 @@ class LabelFiles:
     def _concerns_us(self, file: Path) -> bool:
         return self._only_locator is None or is_about(file, self._only_locator)
 
-    def _yolo_reader(self, folder: Path) -> Callable[[Path, Locator], Iterator[Entry]]:
+    def _yolo_reader(self, folder: Path) -> Callable[[Path, Locator], Iterator[ImageEntry]]:
         found = self._descriptions.class_names(folder)
         self._has_names[folder] = found is not None
         return lambda path, _: read_yolo(path, found.names if found else {}, bool(found and found.has_points))
 
-    def _add(self, kind: Format, file: Path, entry: Entry, split: Split | None) -> list[str]:
+    def _add(self, kind: Format, file: Path, entry: ImageEntry, split: Split | None) -> list[str]:
         """Add the entry's picture, and return its faults."""
         if entry.name is None:
             return entry.faults if self._only is None else []

@@ -10,7 +10,9 @@ from sparsecade_trainer.datasets.records import Split
 IMAGE_FOLDER = re.compile(r"(jpeg)?images?|imgs?|image_\d|img1", re.IGNORECASE)
 LABEL_FOLDER = re.compile(r"anns?|annot.*|labels?([-_].*)?|xmls?|jsons?|gt|wider_face_split", re.IGNORECASE)
 DERIVED_FOLDER = re.compile(r"segmentation(class|object).*|masks|scribbles|.*visuali[sz]ations?", re.IGNORECASE)
-CLASS_LIST = re.compile(r"_?(classes|labels|names|class_names)\.txt|.*\.names|_darknet\.labels", re.IGNORECASE)
+CLASS_LIST = re.compile(
+    r"_?(classes|labels|names|class_names)\.txt|.*\.names|(?!info\.|bounding_boxes\.).*\.labels", re.IGNORECASE
+)
 
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "trainval"), "train"),

@@ -1,5 +1,6 @@
 """Which pictures a set keeps for training, validation and testing, from its lists and its folders' names."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -40,7 +41,7 @@ def list_by_descriptions(pictures: list[Picture], descriptions: Iterable[Descrip
             listings[picture_key(picture)].update(places[nearest])
 
 
-def list_by_files(pictures: list[Picture], listings: Listings) -> None:
+def list_by_files(pictures: list[Picture], root: Path, listings: Listings) -> None:
     """Add what lists such as `test.txt` and VOC's `ImageSets/Main/test.txt` say, in the folders above the images."""
     by_folder = defaultdict(list)
     below: dict[Path, list[Picture]] = defaultdict(list)
@@ -48,7 +49,8 @@ def list_by_files(pictures: list[Picture], listings: Listings) -> None:
         by_folder[picture.path.parent].append(picture)
     for folder, members in by_folder.items():
         whole = absolute(folder)
-        for above in [whole, *whole.parents][: 3 if is_set_folder(whole.parent.name) else 2]:
+        levels = max(3 if is_set_folder(whole.parent.name) else 2, len(whole.parts) - len(absolute(root).parts) + 1)
+        for above in [whole, *whole.parents][:levels]:
             below[above] += members
     for above, members in below.items():
         for path in (path for name in _LIST_FOLDERS for path in (above / name).glob("[tTvV]*.[tT][xX][tT]")):
@@ -126,7 +128,8 @@ def _list_by_file(pictures: list[Picture], path: Path, split: Split, listings: L
         ]
         similarity = [common_end([fold(part) for part in each.path.parent.parts], folders) for each in namesakes]
         for picture, alike in zip(namesakes, similarity, strict=True):
-            if alike == max(similarity):
+            is_elsewhere = not alike and folders and folders != ["."] and os.path.isdir(path.parent.joinpath(*folders))  # noqa: PTH112
+            if alike == max(similarity) and not is_elsewhere:
                 listings[picture_key(picture)].add(split)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from sparsecade.labelling.formats import is_unedited
-from sparsecade_trainer.datasets.formats.entries import Entry, checked_box, fault, image_size, turned_box
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, checked_box, fault, image_size, turned_box
 from sparsecade_trainer.datasets.formats.json_files import JsonFile, decode
 from sparsecade_trainer.datasets.formats.text import number
 from sparsecade_trainer.datasets.locator import Locator
@@ -52,13 +52,13 @@ class _CocoFile(msgspec.Struct):
     categories: list[_Category] | None = None
 
 
-def read_coco(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_coco(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image."""
     file = JsonFile(path, "a COCO")
     coco, model_labelled = file.outline(_CocoFile), is_unedited(file.data)
     classes = {str(category.id): str(category.name) for category in coco.categories or () if category.name is not None}
 
-    entries: dict[str, list[Entry]] = defaultdict(list)
+    entries: dict[str, list[ImageEntry]] = defaultdict(list)
     frames: dict[str, tuple[str, int]] = {}
     for where, raw in file.with_places(coco.images, "images"):
         try:
@@ -69,10 +69,10 @@ def read_coco(path: Path, locator: Locator) -> Iterator[Entry]:
         if frames.get(key := str(image.id)) != (image.file_name, image.frame):
             frames[key], size = (image.file_name, image.frame), image_size(image.width, image.height)
             entries[key].append(
-                Entry(image.file_name, where, size=size, frame=image.frame, model_labelled=model_labelled)
+                ImageEntry(image.file_name, where, size=size, frame=image.frame, model_labelled=model_labelled)
             )
 
-    strays: dict[str, Entry] = {}
+    strays: dict[str, ImageEntry] = {}
     for where, raw in file.with_places(coco.annotations, "annotations"):
         try:
             key = str(decode(raw, _ImageReference).image_id)

@@ -8,7 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, checked_box, fault, image_size, turned_box
+from sparsecade_trainer.datasets.formats.entries import (
+    ImageEntry,
+    bounding_box,
+    checked_box,
+    fault,
+    image_size,
+    turned_box,
+)
 from sparsecade_trainer.datasets.formats.text import MAX_MEGABYTES, is_set, number
 from sparsecade_trainer.datasets.formats.xml_files import Element, numbers_of, read_xml, text_of
 from sparsecade_trainer.datasets.locator import Locator
@@ -20,13 +27,13 @@ _AREAS = ("box", "polygon", "ellipse", "mask")
 _MARKS = ("polyline", "points", "skeleton", "cuboid")  # show that an object is there, but not its box
 
 
-def read_cvat(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_cvat(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image, and for each frame from the first that a track has to the last."""
     root = read_xml(path, "annotations", MAX_MEGABYTES)
     for image in root.iterfind("image"):
         subset = image.get("subset", "")
         name = f"{subset}/{image.get('name', '')}".lstrip("/")
-        entry = Entry(name, f"{path}:{image.sourceline}", split=split_named(subset))
+        entry = ImageEntry(name, f"{path}:{image.sourceline}", split=split_named(subset))
         with entry.noting_faults(entry.where):
             entry.size = image_size(*numbers_of(image, "width", "height", default="0"))
         for shape in image.iterchildren(*_AREAS):
@@ -49,9 +56,9 @@ def read_cvat(path: Path, locator: Locator) -> Iterator[Entry]:
             yield entry
 
 
-def _frames(tracks: list[Element], path: Path) -> Iterator[Entry]:
+def _frames(tracks: list[Element], path: Path) -> Iterator[ImageEntry]:
     """A frame that a track passes over without a box, as where only key frames were kept, is incomplete."""
-    entries: dict[int, Entry] = {}
+    entries: dict[int, ImageEntry] = {}
     gaps = []
     for track in tracks:
         seen = []
@@ -60,7 +67,7 @@ def _frames(tracks: list[Element], path: Path) -> Iterator[Entry]:
             if not (text.isdecimal() and len(text) < 9 and (frame := int(text)) < MAX_FRAMES):
                 yield fault(where, f"the frame must be a number under {MAX_FRAMES:,}, not {text[:20]!r}")
                 continue
-            entry = entries.setdefault(frame, Entry("", where, frame=frame, optional=True))
+            entry = entries.setdefault(frame, ImageEntry("", where, frame=frame, optional=True))
             seen.append((frame, is_visible := not is_set(shape.get("outside"))))
             if is_visible and shape.tag in _AREAS:
                 entry.optional = False
@@ -76,12 +83,12 @@ def _frames(tracks: list[Element], path: Path) -> Iterator[Entry]:
     hidden = steps.cumsum() > 0
     for frame in range(min(entries, default=0), max(entries, default=-1) + 1):
         if frame in entries or not hidden[frame]:
-            entry = entries.get(frame) or Entry("", str(path), frame=frame, optional=True)
+            entry = entries.get(frame) or ImageEntry("", str(path), frame=frame, optional=True)
             entry.complete = (entry.complete or bool(entry.labels)) and not hidden[frame]
             yield entry
 
 
-def _add_shape(entry: Entry, shape: Element, name: str | None, path: Path) -> None:
+def _add_shape(entry: ImageEntry, shape: Element, name: str | None, path: Path) -> None:
     with entry.noting_faults(where := f"{path}:{shape.sourceline}"):
         (rotation,) = numbers_of(shape, "rotation", default="0")
         box = turned_box(_box(shape), rotation, is_ellipse=shape.tag == "ellipse")

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sparsecade_trainer.datasets.formats.entries import Entry, checked_box, image_size
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, checked_box, image_size
 from sparsecade_trainer.datasets.formats.text import MAX_MEGABYTES, is_set
 from sparsecade_trainer.datasets.formats.xml_files import numbers_of, read_xml, text_of
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
 
 
-def read_dlib(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_dlib(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image."""
     for image in read_xml(path, "dataset", MAX_MEGABYTES).iterfind("images/image"):
-        entry = Entry(image.get("file", ""), f"{path}:{image.sourceline}")
+        entry = ImageEntry(image.get("file", ""), f"{path}:{image.sourceline}")
         with entry.noting_faults(entry.where):
             entry.size = image_size(*numbers_of(image, "width", "height", default="0"))
         for shape in image.iterfind("box"):

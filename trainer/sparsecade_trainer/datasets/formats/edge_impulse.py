@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets.formats.entries import Entry, checked_box
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, checked_box
 from sparsecade_trainer.datasets.formats.json_files import JsonFile, decode
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.names import split_named
@@ -32,7 +32,7 @@ class _LabelsFile(msgspec.Struct, rename="camel"):
     bounding_boxes: dict[str, list[msgspec.Raw]] = {}
 
 
-def read_edge_impulse(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_edge_impulse(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each sample that has a list of boxes."""
     content = JsonFile(path, "an Edge Impulse").outline(_LabelsFile)
     samples = [sample for sample in content.files if sample.bounding_boxes is not None]
@@ -40,7 +40,7 @@ def read_edge_impulse(path: Path, locator: Locator) -> Iterator[Entry]:
     if content.files and not samples:
         raise InputError(f"{path}: labels whole pictures, and has no boxes. If these are crops, move this file away")
     for sample in samples:
-        entry = Entry(sample.path, f"{path}: {sample.path[:200]!r}", split=split_named(sample.category))
+        entry = ImageEntry(sample.path, f"{path}: {sample.path[:200]!r}", split=split_named(sample.category))
         for raw in sample.bounding_boxes or ():
             with entry.noting_faults(entry.where):
                 found = decode(raw, _LabelledBox)

@@ -14,7 +14,7 @@ MAX_PIXELS_ACROSS = 1e6
 
 
 @dataclass(slots=True)
-class Entry:
+class ImageEntry:
     """An image's name as the file spells it, and its labels. An entry without a name only carries faults."""
 
     name: str | None
@@ -38,9 +38,9 @@ class Entry:
             self.faults.append(f"{where}: {error}")
 
 
-def fault(where: str, cause: object) -> Entry:
+def fault(where: str, cause: object) -> ImageEntry:
     """The entry for a record whose image is not known."""
-    return Entry(None, where, faults=[f"{where}: {cause}"])
+    return ImageEntry(None, where, faults=[f"{where}: {cause}"])
 
 
 def image_size(width: float | None, height: float | None) -> tuple[int, int] | None:

@@ -9,13 +9,23 @@ import msgspec
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_image
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, fault, image_size
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, bounding_box, fault, image_size
 from sparsecade_trainer.datasets.formats.json_files import JsonFile, decode
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
 
 _AREAS = ("rectanglelabels", "polygonlabels", "labels")  # the last names a plain rectangle or polygon
-_PASSED_OVER = ("rectangle", "polygon", "keypoint", "keypointlabels", "choices", "textarea", "taxonomy", "rating", "number")
+_PASSED_OVER = (
+    "rectangle",
+    "polygon",
+    "keypoint",
+    "keypointlabels",
+    "choices",
+    "textarea",
+    "taxonomy",
+    "rating",
+    "number",
+)
 
 
 class _Outline(msgspec.Struct):
@@ -47,7 +57,7 @@ class _Task(msgspec.Struct):
     annotations: list[_Review] = []
 
 
-def read_label_studio(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_label_studio(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each task that was submitted, from its last annotation. Predictions are not labels."""
     file = JsonFile(path, "a Label Studio")
     for where, raw in file.with_places(file.outline(list[msgspec.Raw]), "tasks"):
@@ -58,7 +68,7 @@ def read_label_studio(path: Path, locator: Locator) -> Iterator[Entry]:
             continue
         if submitted := [review.result for review in task.annotations if not review.was_cancelled]:
             names = [value for value in task.data.values() if isinstance(value, str) and is_image(value)]
-            entry = Entry(str(task.data.get("image") or next(iter(names), "")), where)
+            entry = ImageEntry(str(task.data.get("image") or next(iter(names), "")), where)
             for result in submitted[-1]:
                 if result.type not in _PASSED_OVER and (result.type in _AREAS or result.original_width):
                     with entry.noting_faults(where):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, image_size
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, bounding_box, image_size
 from sparsecade_trainer.datasets.formats.json_files import JsonFile, decode
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
@@ -31,12 +31,12 @@ class _LabelMeFile(msgspec.Struct, rename="camel"):
     image_height: float | None = None
 
 
-def read_labelme(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_labelme(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """The file's one entry. Shapes of one label and group are the parts of one object."""
     file = JsonFile(path, "a LabelMe")
     content = file.outline(_LabelMeFile)
     size = image_size(content.image_width, content.image_height)
-    entry = Entry(locator.own_image(path, content.image_path or ""), str(path), size=size)
+    entry = ImageEntry(locator.own_image(path, content.image_path or ""), str(path), size=size)
     objects = defaultdict(list)
     for where, raw in file.with_places(content.shapes, "shapes"):
         with entry.noting_faults(where):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_image
-from sparsecade_trainer.datasets.formats.entries import Entry, checked_box, fault
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, checked_box, fault
 from sparsecade_trainer.datasets.formats.text import fields, number, read_lines
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Dataset, Label
@@ -20,13 +20,13 @@ def split_line(text: str) -> tuple[str, str] | None:
     return None
 
 
-def read_info(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_info(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each line of an info file."""
     for where, text in read_lines(path, split_line):
         if not (parts := split_line(text)):
             yield fault(where, "the line names no image")
             continue
-        entry = Entry(parts[0], where)
+        entry = ImageEntry(parts[0], where)
         with entry.noting_faults(where):
             entry.labels = _labels(parts[1], where)
         yield entry

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, fault, image_size
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, bounding_box, fault, image_size
 from sparsecade_trainer.datasets.formats.text import is_set, number, read_text
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.names import split_named
@@ -47,13 +47,13 @@ def find_header(text: str) -> TableHeader | None:
     return None
 
 
-def read_table(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_table(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image. A row without corners lists a background. Corners that are all up to 1 are fractions."""
     if not (header := find_header(text := read_text(path))):
         raise InputError(f"{path}: has no columns named filename, xmin, ymin, xmax and ymax")
     is_open_images = {"imageid", "labelname"} <= set(header.titles)  # of which people take a few images
     class_names = _class_descriptions(path.parent) if is_open_images else {}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, ImageEntry] = {}
     for where, cells in _rows(text, header, path):
         row = {key: cells[index] if index < len(cells) else "" for key, index in header.columns.items()}
         if not row["image"] or (len(cells) > len(header.titles) and any(cells[len(header.titles) :])):
@@ -61,7 +61,7 @@ def read_table(path: Path, locator: Locator) -> Iterator[Entry]:
             if row["image"] in entries:
                 entries[row["image"]].complete = False
             continue
-        entry = entries.setdefault(row["image"], Entry(row["image"], where, optional=is_open_images))
+        entry = entries.setdefault(row["image"], ImageEntry(row["image"], where, optional=is_open_images))
         entry.split = split_named(row.get("split", ""))
         with entry.noting_faults(where):
             entry.size = image_size(*(_number(row.get(key) or "0") for key in ("width", "height")))

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, image_size, turned_box
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, bounding_box, image_size, turned_box
 from sparsecade_trainer.datasets.formats.text import MAX_MEGABYTES_FOR_AN_IMAGE, is_set, number
 from sparsecade_trainer.datasets.formats.xml_files import Element, read_xml, text_of
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
 
 
-def read_voc(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_voc(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """The file's one entry. An object marked `difficult` becomes a box to ignore."""
     root = read_xml(path, "annotation", MAX_MEGABYTES_FOR_AN_IMAGE)
-    entry = Entry(locator.own_image(path, text_of(root, "filename")), str(path))
+    entry = ImageEntry(locator.own_image(path, text_of(root, "filename")), str(path))
     with entry.noting_faults(str(path)):
         entry.size = image_size(*(number(text_of(root, f"size/{tag}") or "0") for tag in ("width", "height")))
     for element in root.iterfind("object"):

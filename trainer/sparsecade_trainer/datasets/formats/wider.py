@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sparsecade.errors import InputError
 from sparsecade.io.folders import is_image
-from sparsecade_trainer.datasets.formats.entries import Entry, checked_box
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, checked_box
 from sparsecade_trainer.datasets.formats.text import fields, is_set, number, read_lines
 from sparsecade_trainer.datasets.locator import Locator
 from sparsecade_trainer.datasets.records import Label
@@ -13,7 +13,7 @@ from sparsecade_trainer.datasets.records import Label
 _INVALID = 7  # the column that marks a face which cannot be made out
 
 
-def read_wider(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_wider(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image. The class is `face`, unless a line ends with a name, as CVAT adds one."""
     blocks: list[list[tuple[str, str]]] = []
     for line in read_lines(path, is_image):
@@ -21,7 +21,7 @@ def read_wider(path: Path, locator: Locator) -> Iterator[Entry]:
             blocks.append([])
         blocks[-1].append(line)
     for (where, name), *rest in blocks:
-        entry, count = Entry(name, where), rest[0][1] if rest else ""
+        entry, count = ImageEntry(name, where), rest[0][1] if rest else ""
         # A line of zeros follows a count of 0. CVAT gives no count, and puts such images into a folder of their own.
         if count != "0" and (rest or not name.startswith("no_label/")):
             if count != str(len(rest) - 1):

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from sparsecade.errors import InputError
-from sparsecade_trainer.datasets.formats.entries import Entry, bounding_box, fault, image_size
+from sparsecade_trainer.datasets.formats.entries import ImageEntry, bounding_box, fault, image_size
 from sparsecade_trainer.datasets.formats.json_files import decode
 from sparsecade_trainer.datasets.formats.text import MAX_MEGABYTES_FOR_AN_IMAGE, fields, number, read_lines
 from sparsecade_trainer.datasets.locator import Locator
@@ -30,16 +30,16 @@ class _Line(msgspec.Struct):
     annotations: dict[str, msgspec.Raw] | None = None
 
 
-def read_yolo(path: Path, names: Mapping[str, str], has_points: bool) -> Iterator[Entry]:
+def read_yolo(path: Path, names: Mapping[str, str], has_points: bool) -> Iterator[ImageEntry]:
     """The file's one entry. An empty file makes it a background."""
-    entry = Entry(path.stem, str(path), relative=True)
+    entry = ImageEntry(path.stem, str(path), relative=True)
     for where, text in read_lines(path, _has_numbers, MAX_MEGABYTES_FOR_AN_IMAGE):
         with entry.noting_faults(where):
             entry.labels.append(_label(fields(text), names, has_points, where))
     yield entry
 
 
-def read_ndjson(path: Path, locator: Locator) -> Iterator[Entry]:
+def read_ndjson(path: Path, locator: Locator) -> Iterator[ImageEntry]:
     """An entry for each image's line. The images must be on the disk: their addresses are not fetched."""
     names: dict[str, str] = {}
     for where, text in read_lines(path, lambda text: text.startswith("{")):
@@ -52,7 +52,7 @@ def read_ndjson(path: Path, locator: Locator) -> Iterator[Entry]:
             listed = line.class_names
             names = listed if isinstance(listed, dict) else {str(key): name for key, name in enumerate(listed)}
             continue
-        entry = Entry(f"{line.split}/{line.file}" if line.split else line.file, where, relative=True)
+        entry = ImageEntry(f"{line.split}/{line.file}" if line.split else line.file, where, relative=True)
         entry.size, entry.split = image_size(line.width, line.height), split_named(line.split or "")
         shapes = line.annotations or {}
         with entry.noting_faults(where):
