@@ -34,6 +34,7 @@ class Request:
     grey: bool = False
     size: NetworkSize | None = None
     effort: float = 1.0
+    min_size: int | None = None
 
     def __post_init__(self) -> None:
         if self.recipe not in get_args(Recipe):
@@ -42,6 +43,8 @@ class Request:
             raise OptionError(f"the size must be 'small' or 'large', not {self.size!r}")
         if not (0 <= (self.turn or 0) <= 180 and MIN_EFFORT <= self.effort <= MAX_EFFORT):
             raise OptionError(f"the turn must lie in 0 to 180, and the effort in {MIN_EFFORT} to {MAX_EFFORT}")
+        if self.min_size is not None and self.min_size < 1:
+            raise OptionError(f"min_size must be positive, not {self.min_size}")
         if self.window and not all(MIN_SIDE <= side <= MAX_SIDE for side in self.window):
             raise OptionError(f"the window's sides must lie between {MIN_SIDE} and {MAX_SIDE}: {self.window}")
         if not (-180 <= self.pose.tilt <= 180 and 0 <= self.pose.margin <= MAX_MARGIN and self.seed >= 0):
@@ -65,7 +68,7 @@ class Request:
     def choices(self) -> tuple:
         """All that shapes the model, but for the pictures."""
         origin = self.base and (self.base.digest(), bool(self.continued))
-        return self.method, self.window, self.pose, origin, self.seed, self.turn, self.size, self.effort
+        return self.method, self.window, self.pose, origin, self.seed, self.turn, self.size, self.effort, self.min_size
 
     def record(self, data: list[str], objects: int, backgrounds: int, view: int, cascade: Cascade) -> Run:
         """What the model file keeps of this run."""
@@ -117,8 +120,8 @@ class Request:
             raise OptionError("--continue and --add-view are separate runs: give one of them")
         if self.continued and (self.pose.tilt or self.pose.margin):
             raise OptionError("--continue keeps the model's own tilt and margin: leave them out")
-        if self.method != "default" and (self.turn is not None or self.size or self.effort != 1):
-            raise OptionError("--turn, --size and --effort shape the verifier, which a cascade alone lacks")
+        if self.method != "default" and (self.turn is not None or self.size or self.effort != 1 or self.min_size):
+            raise OptionError("--turn, --size, --min-size and --effort shape the verifier, which a cascade alone lacks")
         if self.base and self.base.verifier and (self.method != "default" or self.size or self.grey):
             raise OptionError(
                 "a model with a verifier keeps its recipe and its networks: leave out --recipe, --size and --grey"

@@ -47,6 +47,7 @@ def train(
     grey: bool = False,
     size: NetworkSize | None = None,
     effort: float = 1.0,
+    min_size: int | None = None,
     seed: int = 0,
     jobs: int | None = None,
     problems: list[Problem] | None = None,
@@ -57,7 +58,7 @@ def train(
     appended to `problems`. A run that was stopped goes on from its checkpoint when it is called again.
     """
     pose = Pose(mirror=mirror, tilt=tilt, margin=margin)
-    request = Request(Path(out), recipe, window, pose, continued, add_view, seed, turn, grey, size, effort)
+    request = Request(Path(out), recipe, window, pose, continued, add_view, seed, turn, grey, size, effort, min_size)
     if not isinstance(data, Dataset):
         data = read_dataset([data] if isinstance(data, str | Path) else data, class_name or (), for_training=True)
     backgrounds = [backgrounds] if isinstance(backgrounds, str | Path) else backgrounds

@@ -52,6 +52,12 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option(
     "--turn", type=click.FloatRange(0, 180), metavar="DEGREES", help="How far objects lean.  [default: from the data]"
 )
+@click.option(
+    "--min-size",
+    type=click.IntRange(1),
+    metavar="PIXELS",
+    help="The narrowest object to seek.  [default: from the data]",
+)
 @click.option("--grey", is_flag=True, help="Learn without colour.")
 @click.option("--size", type=click.Choice(["small", "large"]), help="Of the second network.  [default: from the data]")
 @click.option(

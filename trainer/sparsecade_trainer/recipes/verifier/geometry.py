@@ -66,6 +66,14 @@ def derive_sizes(photos: Sequence[Photo]) -> Sizes | None:
     return Sizes(pixels=span(pixels), shares=span(shares))
 
 
+def from_width(sizes: Sizes | None, width: int, photos: Sequence[Photo]) -> Sizes:
+    """The range that starts, in an image of any size, at an object of the usual shape and this width."""
+    aspect = np.median(log_aspects(np.concatenate([photo.objects[:, 2:] for photo in photos])))
+    least = round(width / float(np.exp(aspect / 2)), 1)
+    pixels, shares = (sizes.pixels[1], sizes.shares[1]) if sizes else (least, LARGER)
+    return Sizes(pixels=(least, max(least, pixels)), shares=(1.0, max(shares, 1.0)))
+
+
 def joined_sizes(first: Sizes | None, second: Sizes | None) -> Sizes | None:
     """The range that holds both."""
     if first is None or second is None:

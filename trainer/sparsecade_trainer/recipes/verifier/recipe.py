@@ -18,7 +18,7 @@ from sparsecade_trainer.material.photos import Photos, count_objects
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint, Lesson
 from sparsecade_trainer.recipes.verifier import plan
-from sparsecade_trainer.recipes.verifier.geometry import derive_sizes, derive_windows, joined_sizes
+from sparsecade_trainer.recipes.verifier.geometry import derive_sizes, derive_windows, from_width, joined_sizes
 from sparsecade_trainer.recipes.verifier.network import Shape
 from sparsecade_trainer.recipes.verifier.proposer import (
     ObjectWindows,
@@ -98,7 +98,8 @@ class VerifierRecipe:
     @cached_property
     def _sizes(self) -> Sizes | None:
         sizes, base = derive_sizes(self.photos.entries), self.request.base
-        return joined_sizes(base.sizes, sizes or base.sizes) if base else sizes
+        sizes = joined_sizes(base.sizes, sizes or base.sizes) if base else sizes
+        return from_width(sizes, self.request.min_size, self.photos.entries) if self.request.min_size else sizes
 
     def _train_views(self) -> tuple[list[View], list[Run]]:
         """The views of the model that is built on, if any, and then a new one for each window."""
