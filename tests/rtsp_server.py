@@ -1,5 +1,6 @@
 """A real RTSP server on loopback, MediaMTX, that plays clips as cameras would."""
 
+import base64
 import json
 import subprocess
 
@@ -50,6 +51,10 @@ class RtspServer:
 
     def log(self):
         return self._log.read_text()
+
+    def logins_with(self, password):
+        """How many requests have carried it."""
+        return self.log().count(base64.b64encode(f"{USER}:{password}".encode()).decode())
 
     def url(self, path, *, password=PASSWORD, secure=False, host="127.0.0.1"):
         scheme, port = ("rtsps", self.secure_port) if secure else ("rtsp", self.port)

@@ -58,7 +58,9 @@ def _tag(image: Image.Image, tag: int) -> int | None:
 
 
 def _deep_grey(image: Image.Image) -> np.ndarray:
-    stored = np.asarray(image)
+    tiles = getattr(image, "tile", None) or ()  # older Pillows swap the bytes again, after libtiff has done so
+    swapped = any(tile[0] == "libtiff" and tile[3][0] in ("F;32BF", "I;32BS", "I;32B") for tile in tiles)
+    stored = np.asarray(image).byteswap() if swapped else np.asarray(image)
     if image.mode == "L":
         stored = stored.view(np.int8)
     elif image.mode == "I" and image.format == "TIFF" and _tag(image, _TAGS.SampleFormat) != _SIGNED:

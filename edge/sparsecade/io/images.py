@@ -134,7 +134,10 @@ def _in_words(error: Exception, file: BinaryIO) -> str:
     words = " ".join(str(error).split())
     if any(sign in words.lower() for sign in ("out of memory", "error -9")):
         return "there is not enough memory for a picture of this size"
-    if any(sign in words.lower() for sign in ("unsupported", "not supported", "cannot handle", "unknown pixel mode")):
+    if any(
+        sign in words.lower()
+        for sign in ("unsupported", "not supported", "cannot handle", "unknown pixel mode", "unknown raw mode")
+    ):
         return f"this variant of its format is not supported ({words}). {_REMEDY}"
     file.seek(0)
     if _RARE_JPEG.match(file.read(1 << 16)) or isinstance(error.__cause__, KeyError):  # a TIFF's unknown compression

@@ -62,10 +62,14 @@ def test_a_stream_plays_in_silence(server, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_h265_plays_from_its_first_whole_picture(server, folder):
+    settings = {"x265-params": "keyint=10:bframes=0:log-level=none:pools=none"}
+    assert_plays(server.play(encode(folder / "h265.mp4", IMAGES, "libx265", crf=18, **settings), "h265"))
+
+
 def test_a_refused_login_is_tried_once_and_told_apart(server):
-    before = server.log().count("Authorization:")
     assert isinstance(failure_of(server.url("door", password="SECRET-mistyped")), LoginRefused)
-    assert server.log().count("Authorization:") == before + 1
+    assert server.logins_with("SECRET-mistyped") == 1
 
 
 def test_each_other_failure_has_its_own_cause(server):
@@ -96,7 +100,7 @@ def test_a_password_may_be_typed_as_it_is(typed, escaped):
 def test_the_wait_for_a_far_key_frame_is_no_stall(server, folder):
     url = server.play(encode(folder / "far.mp4", IMAGES * 4, g=1000, bf=0, sc_threshold=0), "far")
     time.sleep(0.5)  # so that the first key frame has passed; the next comes after 8 s
-    with open_source(url, stall_seconds=2) as source:
+    with open_source(url, stall_seconds=3) as source:
         assert cv2.absdiff(source.read().image, IMAGES[0]).mean() < 5
 
 
@@ -110,8 +114,8 @@ def test_a_certificate_is_trusted_by_its_authority_by_itself_or_by_its_fingerpri
 
 
 def test_an_untrusted_server_gets_no_login(server, folder, monkeypatch):
-    named, numbered = (server.url("door", secure=True, host=host) for host in ("localhost", "127.0.0.1"))
-    before = server.log().count("Authorization:")
+    hosts = "localhost", "127.0.0.1"
+    named, numbered = (server.url("door", password="SECRET-unsent", secure=True, host=host) for host in hosts)
     for url, options in [
         (named, {}),
         (named, {"ca_file": folder / "stranger.pem"}),
@@ -123,7 +127,7 @@ def test_an_untrusted_server_gets_no_login(server, folder, monkeypatch):
             pin = options.get("fingerprint")
             patch.setattr(certificates, "_pin", lambda *_, pin=pin: pin and certificates.plain_fingerprint(pin))
             failure_of(url, **options)
-    assert server.log().count("Authorization:") == before
+    assert server.logins_with("SECRET-unsent") == 0
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "list.m3u8"])

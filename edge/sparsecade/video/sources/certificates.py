@@ -91,7 +91,7 @@ def _pin(address: Address, options: Options, authorities: str | None) -> str | N
     except OSError:
         raise Untrusted(f"{authorities} holds no certificate in PEM form") from None
     try:
-        _connect(address, context, options.stall_seconds).close()
+        _connect(address, context, options.stall_seconds / 2).close()  # which leaves FFmpeg its time
     except ssl.SSLCertVerificationError as error:
         with _connect(address, _unchecking(), options.stall_seconds) as connection:
             shown = _fingerprint(connection)

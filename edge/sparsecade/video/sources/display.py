@@ -1,7 +1,7 @@
 """A decoded picture as a player would show it: full range, deinterlaced, with square pixels, and upright."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -43,10 +43,8 @@ class DecodedPixels(NamedTuple):
         frame = self.frame
         if frame.format.name not in _LUMA_FIRST or frame.planes[0].line_size < 0:
             return cv2.cvtColor(self.bgr(), cv2.COLOR_BGR2GRAY)
-        plane = frame.planes[0]
-        luma = np.ndarray(
-            (frame.height, frame.width), np.uint8, np.frombuffer(plane, np.uint8), strides=(plane.line_size, 1)
-        )
+        plane: Any = frame.planes[0]
+        luma = np.ndarray((frame.height, frame.width), np.uint8, plane, 0, (plane.line_size, 1))
         if self._is_full_range():
             return self._shown(luma.copy())  # the decoder still predicts from the plane
         gain = 255 / (_WHITE - _BLACK)

@@ -23,6 +23,7 @@ _SETTINGS = {
     "analyzeduration": "1000000",  # microseconds; the decoder learns the rest as it goes
     "fpsprobesize": "0",
 }
+_WHOLE_HOST = re.compile(r"([^/?#]*@)?([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?[/?]")  # so that a later `@` is the path's
 _STILL_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe")  # each packet is a whole picture
 
 
@@ -87,9 +88,7 @@ def escaped_url(spec: str) -> str:
     """The URL as FFmpeg needs it: the scheme in lower case, and no bare `/`, `?`, `#` or bracket in the password."""
     scheme, _, rest = spec.partition("://")
     login, at, address = rest.rpartition("@")
-    if ":" in login and not re.match(
-        r"([^/?#]*@)?([\w.-]+|\[[\w:.%]+\])(:[0-9]+)?[/?]", login
-    ):  # or the `@` lies in the path
+    if ":" in login and not _WHOLE_HOST.match(login):
         rest = quote(login, safe="%:!$&'()*+,;=") + at + address
     return f"{scheme.lower()}://{rest}"
 

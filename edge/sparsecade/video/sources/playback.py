@@ -1,24 +1,20 @@
-"""The one video reader, for files and streams: packets in, frames out, and no decoding that nothing will read."""
+"""The one video reader, for files and streams: packets in, frames out."""
 
-import heapq
-import math
 import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import av
-from av.video.frame import PictureType
 
 from sparsecade.io.arrays import MAX_PIXELS
 from sparsecade.video.sources.base import Options
 from sparsecade.video.sources.decoders import LiveDecoder, SoftwareDecoder
 from sparsecade.video.sources.display import DecodedPixels, stated_orientation
 from sparsecade.video.sources.frames import Frame
+from sparsecade.video.sources.skipping import PacketSkipper
 from sparsecade.video.sources.timing import FrameClock, RateLimit
 
-MAX_HELD_BYTES = 32_000_000
-_KEY_FRAME_WAIT = 0.25  # of the period, by which a frame may be put off so that a key frame serves instead
 _UNTIMED_FORMATS = ("mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc")  # FFmpeg assumes 25 frames a second for these
 _TEXT_CODECS = ("ansi", "bintext", "idf", "xbin")  # FFmpeg renders a text file as a film
 
@@ -36,11 +32,7 @@ def open_container(name: str, settings: dict[str, str] | None = None, **more: An
 
 
 class Playback:
-    """The main picture of a container.
-
-    Under `max_fps`, a packet is held back when the next frame that is wanted lies at or past the next key frame, as
-    far as the last two key frames foretell. That key frame then makes it needless.
-    """
+    """The main picture of a container. It is `live` only if it states no length."""
 
     def __init__(self, container: av.container.InputContainer, options: Options, *, live: bool = False) -> None:
         self._container, self._rotation = container, options.rotation
@@ -62,12 +54,8 @@ class Playback:
         # AVI stores the order of decoding, which B-frames set apart from the order of showing.
         self._pts_are_guessed = container.format.name == "avi" and bool(stream.codec_context.has_b_frames)
         self._limit, self._clock = RateLimit(options.max_fps), FrameClock(self.fps)
-        self._held: list[av.Packet] = []
-        self._held_bytes = 0
-        self._unshown: list[int] = []  # a heap of time stamps, to count the frames that are skipped
-        self._key_pts: list[int] = []  # of the last two key frames
-        self._since_key = self._group_length = 0  # in packets
-        self._keys_stand_alone = False  # with intra refresh they do not
+        may_skip = options.max_fps and not self._pts_are_guessed
+        self._skipper = PacketSkipper(self._limit, self._clock, self._tick) if may_skip else None
         self._first_aspect = stream.codec_context.sample_aspect_ratio
         self._stored_size, self._aspect, self._orientation = (0, 0), 1.0, 0
         self.count = 0  # frames so far, with those that were skipped
@@ -77,66 +65,29 @@ class Playback:
         """The wanted frames to the end, and None after each packet. FFmpeg's errors pass through."""
         for packet in self._container.demux(self._stream):
             if packet.size:
-                yield from self._take(packet)
+                yield from self._decode(self._to_decode(packet))
                 yield None
 
     def last_frames(self) -> Iterator[Frame]:
         """Those that are still in the decoder when the packets have ended."""
-        if any((self._seconds(packet.pts) or math.inf) >= self._limit.due for packet in self._held):
-            yield from self._decode_held()
+        held = self._skipper.release() if self._skipper else []
+        if self._skipper and any(map(self._skipper.is_wanted, held)):
+            yield from self._decode(held)
         yield from self._shown(self._decoder.decode(None))
-        self.count += len(self._unshown)
+        self.count += self._skipper.unshown() if self._skipper else 0
 
-    def _take(self, packet: av.Packet) -> Iterator[Frame]:
+    def _to_decode(self, packet: av.Packet) -> list[av.Packet]:
         if self._stamps_on_arrival and self._tick:
             packet.pts = packet.dts = round(time.monotonic() / self._tick)
-        if self._limit.period and packet.pts is not None and not self._pts_are_guessed:
-            if packet.is_keyframe:
-                self._meet_key_frame(packet.pts)
-            self._since_key += 1
-            if not packet.is_discard:
-                heapq.heappush(self._unshown, packet.pts)
-        self._held.append(packet)
-        self._held_bytes += packet.size
-        if not self._key_frame_will_serve(packet):
-            yield from self._decode_held()
-
-    def _meet_key_frame(self, pts: int) -> None:
-        if self._held:
+        if self._skipper is None:
+            return [packet]
+        if self._skipper.add(packet):
             self._decoder.restart()
-            self._held, self._held_bytes = [], 0
-        if self._key_pts and pts <= self._key_pts[-1]:  # the stamps start again
-            self.count += len(self._unshown)
-            self._key_pts, self._unshown = [], []
-        self._key_pts = [*self._key_pts[-1:], pts]
-        self._group_length, self._since_key = self._since_key, 0
+        return [] if self._decoder.can_skip and self._skipper.key_frame_will_serve() else self._skipper.release()
 
-    def _seconds(self, pts: int | None) -> float | None:
-        """None where the stamp cannot be trusted to tell that a frame is early."""
-        if pts is None or not self._key_pts or pts < self._key_pts[-1]:
-            return None
-        seconds = self._clock.at(pts * self._tick)
-        return seconds if seconds is not None and seconds > self._limit.due - 2 * self._limit.period else None
-
-    def _key_interval(self) -> float:
-        return (self._key_pts[1] - self._key_pts[0]) * self._tick if len(self._key_pts) == 2 else math.inf
-
-    def _key_frame_will_serve(self, packet: av.Packet) -> bool:
-        if not (self._keys_stand_alone and self._decoder.can_skip) or self._held_bytes > MAX_HELD_BYTES:
-            return False
-        if (seconds := self._seconds(packet.pts)) is None or packet.pts is None or len(self._key_pts) < 2:
-            return False
-        interval, period = self._key_interval(), self._limit.period
-        next_key = seconds - (packet.pts - self._key_pts[-1]) * self._tick + interval
-        last_before_it = max(seconds, next_key - interval / self._group_length)
-        may_wait = interval > period / 2 and max(seconds, next_key) <= self._limit.due + _KEY_FRAME_WAIT * period
-        return last_before_it < self._limit.due or may_wait
-
-    def _decode_held(self) -> Iterator[Frame]:
-        held, self._held, self._held_bytes = self._held, [], 0
-        for packet in held:
-            seconds = self._seconds(packet.pts)
-            wanted = seconds is None or seconds >= self._limit.due
+    def _decode(self, packets: list[av.Packet]) -> Iterator[Frame]:
+        for packet in packets:
+            wanted = self._skipper is None or self._skipper.is_wanted(packet)
             pictures = self._decoder.decode(packet, wanted=wanted)
             self.failed_packets = 0 if pictures else self.failed_packets + wanted
             yield from self._shown(pictures)
@@ -146,16 +97,9 @@ class Playback:
             self._note_display(picture)
             stamp = picture.dts if self._pts_are_guessed else picture.pts
             seconds = self._clock.advance(None if stamp is None else stamp * self._tick)
-            passed = 0
-            while stamp is not None and self._unshown and self._unshown[0] <= stamp:
-                heapq.heappop(self._unshown)
-                passed += 1
-            self.count += max(passed, 1)
-            if is_key := stamp in self._key_pts:
-                self._keys_stand_alone = picture.pict_type == PictureType.I
-            if self._limit.take(seconds):
-                if is_key and self._key_interval() > 0.9 * self._limit.period:  # so that the next one is due too
-                    self._limit.restart(seconds)
+            taken = self._limit.take(seconds)
+            self.count += self._skipper.note(picture, seconds, taken) if self._skipper else 1
+            if taken:
                 pixels = DecodedPixels(self._decoder.keep(picture), self._aspect, self._orientation)
                 yield Frame(pixels, seconds, self.count - 1, self._rotation)
 
