@@ -4,7 +4,8 @@ python benchmarks/tracking.py DATA_FOLDER [--face NAME|FILE] [--person NAME|FILE
 
 Both trackers get the same detections: a full scan of each frame, down to half the threshold. ByteTrack and the metrics
 are those of the `trackers` package. It runs with its defaults and with our threshold and lifetime, and its better IDF1
-counts. A detection on a box to ignore counts for nothing. The last rows are the watcher as users run it, with motion.
+counts. Each is scored on every box that it gives an id, and a box on one to ignore counts for nothing. The rows with
+motion score what `Watcher.update` returns, which leaves out boxes under the threshold.
 """
 
 import itertools
@@ -62,9 +63,9 @@ def our_tracker(fps: int) -> Runner:
     tracker, counter = Tracker(DEFAULT_THRESHOLD, itertools.count(1)), LineCounter([MIDDLE])
 
     def step(image: np.ndarray, found: Detections, seconds: float) -> Boxes:
-        shown = tracker.update(image, found, seconds)
+        tracker.update(image, found, seconds)
         counter.update(tracker.all, tracker.left, image.shape[1], image.shape[0])
-        return as_boxes([[*track.box, track.id] for track in shown if track.id])
+        return as_boxes([[*track.box, track.id] for track in tracker.all if track.id and track.seen == seconds])
 
     return Runner("sparsecade", fps, step, counter.counts)
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,7 @@ class Scripted:
     """A detector that finds the boxes that it is given."""
 
     threshold, window, smallest, needs_colour = 0.5, (24, 24), 24, False
+    model = SimpleNamespace(verifier=None)
 
     def __init__(self, label, *boxes):
         self.classes, self.boxes = (label,), boxes

@@ -1,15 +1,21 @@
 """Regions to scan, and scanning them so that each object gets the answer of a full scan."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.boxes import intersection
+from sparsecade.detect import grouping
 from sparsecade.detect.detections import NOTHING, Box, Detections
 from sparsecade.detect.detector import Detector
-from sparsecade.detect.grouping import NESTED_SHARE
+from sparsecade.detect.verifier import suppression
+from sparsecade.jit import kernel
 from sparsecade.video.motion import Region
+
+ANY_SIZE = 2**20
+MAX_PASSES = 3
+_STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
 
 
 class Margin(NamedTuple):
@@ -19,20 +25,73 @@ class Margin(NamedTuple):
     factor: float
 
 
-FINDING = Margin(0.1, 1.35)  # holds the windows that find an object
-FOLLOWING = Margin(0.25, 1.7)  # leaves room for it to move and grow
-ANY_SIZE = 2**20
-_PASSES = 3
-_STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
+class RegionScanner:
+    """Scans parts of an image with one detector, and merges the results as that detector's suppression would."""
 
+    def __init__(self, detector: Detector, threshold: float) -> None:
+        self._detector, self._threshold = detector, threshold
+        self._aspect = detector.window[0] / detector.window[1]
+        # One margin holds the windows that find an object, and the other leaves room for it to move and grow.
+        if verifier := detector.model.verifier:  # it corrects a window that fits badly, and widens the sizes itself
+            self._finding, self._following = Margin(shift=0.15, factor=1.1), Margin(shift=0.35, factor=1.35)
+            self._overlap, self._nested_share = verifier.overlap, suppression.NESTED_SHARE
+        else:
+            self._finding, self._following = Margin(shift=0.1, factor=1.35), Margin(shift=0.25, factor=1.7)
+            self._overlap, self._nested_share = 1.0, grouping.NESTED_SHARE
+        self._free_shapes = verifier is not None
 
-def around(box: Sequence[float], window: tuple[int, int], margin: Margin = FOLLOWING) -> Region:
-    """The windows about a box, which the frame's edge may have cut short."""
-    x, y, width, height = box
-    size = max(width, height * window[0] / window[1])
-    across, down = margin.shift * size, margin.shift * size * window[1] / window[0]
-    left, top = int(x + width / 2 - across), int(y + height / 2 - down)
-    return [left, top, int(2 * across) + 1, int(2 * down) + 1, int(size / margin.factor), int(size * margin.factor)]
+    def around(self, box: Sequence[float], margin: Margin | None = None) -> Region:
+        """The windows about a box. One of the window's own shape may have been cut short by the frame's edge."""
+        (x, y, width, height), (shift, factor) = box, margin or self._following
+        if self._free_shapes:  # its window has its area, and the model's shape or about its own
+            same_area = math.sqrt(width * height * self._aspect)
+            narrowest, widest, tall = (
+                min(same_area, width),
+                max(same_area, width),
+                max(same_area / self._aspect, height),
+            )
+        else:
+            narrowest = widest = max(width, height * self._aspect)
+            tall = widest / self._aspect
+        across, down = shift * widest, shift * tall
+        left, top = int(x + width / 2 - across), int(y + height / 2 - down)
+        return [left, top, int(2 * across) + 1, int(2 * down) + 1, int(narrowest / factor), int(widest * factor)]
+
+    def scan_whole(self, image: np.ndarray) -> Detections:
+        return self._detector.find(image, threshold=self._threshold)
+
+    def scan(self, image: np.ndarray, regions: list[Region]) -> tuple[Detections, list[Region]]:
+        """The objects in the regions, surest first, and all that was scanned for them.
+
+        An edge that cuts through an object's windows would weaken and shift it, so such an object is scanned for again.
+        """
+        whole, asked, scanned = NOTHING, regions, list(regions)
+        for remaining in reversed(range(MAX_PASSES if regions else 0)):
+            found = self._detector.find(image, np.array(asked), 0.0, self._threshold)
+            boxes = found.boxes.tolist() if remaining else []
+            cut = [not _is_covered(self.around(box, self._finding), asked) for box in boxes]
+            if not any(cut):
+                return self.merge(whole, found), scanned
+            whole = self.merge(whole, found[np.logical_not(cut)])
+            asked = [self.around(box) for box, is_cut in zip(boxes, cut, strict=True) if is_cut]
+            scanned += asked
+        return whole, scanned
+
+    def merge(self, earlier: Detections, later: Detections) -> Detections:
+        """Two scans' results in one. Of two objects that one scan would not have kept side by side, the weaker goes."""
+        if not earlier or not later:
+            return earlier or later
+        same = self.duplicates(earlier, later)
+        if not same.any():
+            return earlier.merged(later)
+        wins = (same & (earlier.scores[:, None] >= later.scores)).sum(axis=0) == 0
+        return earlier[~same[:, wins].any(axis=1)].merged(later[wins])
+
+    def duplicates(self, first: Detections, second: Detections) -> np.ndarray:
+        """Whether each of n detections and each of m stand for one object, (n, m)."""
+        return _duplicates(
+            first.boxes, second.boxes, first.labels[:, None] == second.labels, self._overlap, self._nested_share
+        )
 
 
 def sweep(bounds: Box, smallest: int) -> list[Region]:
@@ -43,26 +102,6 @@ def sweep(bounds: Box, smallest: int) -> list[Region]:
         tall = -(-height // strips)
         parts += [[x, y + strip * tall, width, tall, *sizes] for strip in range(strips)]
     return parts
-
-
-def scan(
-    detector: Detector, image: np.ndarray, regions: list[Region], threshold: float
-) -> tuple[Detections, list[Region]]:
-    """The objects in the regions, surest first, and all that was scanned for them.
-
-    An edge that cuts through an object's windows would weaken and shift it, so such an object is scanned for again.
-    """
-    whole, asked, scanned = NOTHING, regions, list(regions)
-    for remaining in reversed(range(_PASSES if regions else 0)):
-        found = detector.find(image, np.array(asked), 0.0, threshold)
-        boxes = found.boxes.tolist() if remaining else []
-        cut = np.array([not _is_covered(around(box, detector.window, FINDING), asked) for box in boxes], bool)
-        if not cut.any():
-            return suppress_overlaps(whole, found), scanned
-        whole = suppress_overlaps(whole, found[~cut])
-        asked = [around(box, detector.window) for box in found.boxes[cut].tolist()]
-        scanned += asked
-    return whole, scanned
 
 
 def _is_covered(region: Region, regions: list[Region]) -> bool:
@@ -77,16 +116,13 @@ def _is_covered(region: Region, regions: list[Region]) -> bool:
     return False
 
 
-def suppress_overlaps(earlier: Detections, later: Detections) -> Detections:
-    """Two scans' results in one. Of two objects that one scan would not have kept side by side, the weaker goes."""
-    if not earlier or not later:
-        return earlier or later
-    same = duplicates(earlier.boxes, later.boxes)
-    wins = (same & (earlier.scores[:, None] >= later.scores)).sum(axis=0) == 0
-    return earlier[~same[:, wins].any(axis=1)].merged(later[wins])
-
-
-def duplicates(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Whether each of n boxes overlaps each of m so far that the two stand for one object, (n, m)."""
-    smaller = np.minimum((first[:, 2] * first[:, 3])[:, None], second[:, 2] * second[:, 3])
-    return intersection(first, second) > NESTED_SHARE * smaller
+@kernel
+def _duplicates(first: np.ndarray, second: np.ndarray, same: np.ndarray, overlap: float, nested: float) -> np.ndarray:
+    """Turn `same` from "of one class" to "overlapping by more than `overlap`, or of one class and nested"."""
+    for i in range(len(first)):
+        for j in range(len(second)):
+            across = min(first[i, 0] + first[i, 2], second[j, 0] + second[j, 2]) - max(first[i, 0], second[j, 0])
+            down = min(first[i, 1] + first[i, 3], second[j, 1] + second[j, 3]) - max(first[i, 1], second[j, 1])
+            shared, one, other = max(across, 0) * max(down, 0), first[i, 2] * first[i, 3], second[j, 2] * second[j, 3]
+            same[i, j] = shared > overlap * (one + other - shared) or (same[i, j] and shared > nested * min(one, other))
+    return same

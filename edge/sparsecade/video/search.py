@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparsecade.detect.detections import NOTHING, is_person
+from sparsecade.detect.detections import NOTHING, Detection, Detections, is_person
 from sparsecade.detect.detector import Detector
 from sparsecade.video.motion import Motion, Region
-from sparsecade.video.regions import ANY_SIZE, around, duplicates, scan, suppress_overlaps, sweep
+from sparsecade.video.regions import ANY_SIZE, RegionScanner, sweep
 from sparsecade.video.tracks import RECENT, Track
 from sparsecade.video.zones import ZoneMap
 
@@ -26,7 +26,7 @@ class RegionSearch:
         self.regions: list[Region] = []
         self.found = NOTHING
         self.resting: list[Track] = []
-        self._detector, self._threshold = detector, FOLLOW_SHARE * detector.threshold
+        self._scanner, self._threshold = RegionScanner(detector, FOLLOW_SHARE * detector.threshold), detector.threshold
         bounds = zones.bounds(by_feet=any(map(is_person, detector.classes)))
         self._everything, self._confined = [*bounds, 0, ANY_SIZE], zones.confined
         self._sweep = sweep(bounds, detector.smallest)
@@ -36,16 +36,19 @@ class RegionSearch:
     @property
     def missed_one(self) -> bool:
         """Whether a known object was not where it should have been, and so has jumped or gone."""
-        return bool(self._expected) and not duplicates(np.array(self._expected), self.found.boxes).any(axis=1).all()
+        centres = [(x + width / 2, y + height / 2) for x, y, width, height in self.found.boxes.tolist()]
+        return not all(
+            any(0 < u - x < width and 0 < v - y < height for u, v in centres) for x, y, width, height in self._expected
+        )
 
     def scan_all(self, frame: np.ndarray, tracks: Sequence[Track], now: float) -> None:
         """Scan a frame whole, or all that is watched in it and the tracks that may be leaving that."""
         self.regions, self.resting, self._expected = [self._everything], [], []
         if self._confined:
-            self.regions += [around(track.expected(now), self._detector.window) for track in tracks if track.id]
-            self.found, self.regions = scan(self._detector, frame, self.regions, self._threshold)
+            self.regions += [self._scanner.around(track.expected(now)) for track in tracks if track.id]
+            self.found, self.regions = self._scanner.scan(frame, self.regions)
         else:
-            self.found = self._detector.find(frame, threshold=self._threshold)
+            self.found = self._scanner.scan_whole(frame)
 
     def plan(self, tracks: Sequence[Track], motion: Motion, before: float, now: float) -> list[Region]:
         """Begin a frame, and return the regions of known objects and of the sweep that are due in it."""
@@ -56,28 +59,29 @@ class RegionSearch:
         """Add what the regions hold to this frame's objects."""
         if not regions:
             return
-        found, scanned = scan(self._detector, frame, regions, self._threshold)
-        self.found, self.regions = suppress_overlaps(self.found, found), self.regions + scanned
+        found, scanned = self._scanner.scan(frame, regions)
+        self.found, self.regions = self._scanner.merge(self.found, found), self.regions + scanned
         if found and self.resting:
-            anew = duplicates(np.array([track.box for track in self.resting]), found.boxes).any(axis=1)
+            known = Detections.of(Detection(track.box, track.score, label=track.label) for track in self.resting)
+            anew = self._scanner.duplicates(known, found).any(axis=1)
             self.resting = [self.resting[index] for index in np.flatnonzero(~anew)]
 
     def _follow(self, tracks: Sequence[Track], motion: Motion, before: float, now: float) -> list[Region]:
-        window, regions = self._detector.window, []
+        around, regions = self._scanner.around, []
         if recheck := now - self._rechecked >= RECHECK_SECONDS:
             self._rechecked = now
         for track in tracks:
             visible, watched = track.seen == before, track.watched == before
-            sure = watched and track.score >= self._detector.threshold
+            sure = watched and track.score >= self._threshold
             settled = watched if track.id else not sure  # where nothing is watched, no motion is noted
             if visible and settled and not recheck and motion.is_still(track.box):
                 self.resting.append(track)
             elif before - track.seen <= RECENT:
-                regions.append(around(box := track.expected(now), window))
+                regions.append(around(box := track.expected(now)))
                 if sure:
                     self._expected.append(box)
             elif recheck:
-                regions.append(around(track.box, window))
+                regions.append(around(track.box))
         return regions
 
     def _next_sweep(self, now: float) -> list[Region]:

@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
-from sparsecade.detect.detections import Detection, is_person
+from sparsecade.detect.detections import Detection, Detections, is_person
 from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
 from sparsecade.io.arrays import checked_pixels
 from sparsecade.video.lines import Crossing, Line, LineCounter
 from sparsecade.video.motion import SQUARE, Motion, Region, sample_step
+from sparsecade.video.regions import RegionScanner
 from sparsecade.video.search import RegionSearch
 from sparsecade.video.tracks import LIFETIME, Track, Tracker
+from sparsecade.video.tracks.appearance import describe
 from sparsecade.video.zones import Zone, ZoneMap
 
 SEARCH_SECONDS, SEARCH_FRAMES = 0.09, 3  # between searches of what moved, whichever comes first
@@ -164,8 +165,11 @@ class Watcher:
 
 def warm_up(detector: Detector) -> None:
     """Compile or load every kernel that watching needs, so that no frame waits for one."""
-    frame = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
-    watcher = Watcher(Detector(replace(detector.model, min_hits=0)))  # so that even no hits are grouped
-    for step in range(3):
-        frame[:60, :60] = 120 * step
-        watcher.update(frame, step)
+    detector.warm_up()
+    frame, motion = np.zeros((48, 48), np.uint8), Motion(np.ones((4, 4), np.uint8), 4)
+    frame[:12, :12] = 255
+    motion.update(frame)
+    motion.take_regions()
+    found = Detections.of([Detection((0, 0, 12, 12), 1.0)])
+    describe(frame, found)
+    RegionScanner(detector, 0).duplicates(found, found)

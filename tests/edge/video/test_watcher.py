@@ -13,7 +13,7 @@ from oracle import texture
 from scenes import HEIGHT, WIDTH, frame, noisy
 from sparsecade import Detector, InputError, Watcher
 from sparsecade.video.motion import Motion
-from sparsecade.video.regions import ANY_SIZE, scan, sweep
+from sparsecade.video.regions import ANY_SIZE, RegionScanner, sweep
 from sparsecade.video.sources import open_source
 from sparsecade.video.zones import Zone
 
@@ -60,7 +60,9 @@ def test_a_moving_face_gets_the_answers_of_a_full_scan(detector, fps, speed):
 @given(st.integers(150, 250), st.integers(100, 200), st.integers(24, 120))
 def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, bottom, largest):
     image = frame((200, 150))
-    found = scan(detector, image, [[0, 0, right, bottom, 0, largest]], detector.threshold)[0].as_list()
+    regions = [[0, 0, right, bottom, 0, largest]]
+    found = RegionScanner(detector, detector.threshold).scan(image, regions)[0].as_list()
+    assert len(regions) == 1
     assert_same(found, detector.detect(image)[: len(found)])
     assert found or min(right - 200, bottom - 150, largest - 60) < 5
 

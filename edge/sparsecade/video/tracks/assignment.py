@@ -11,6 +11,9 @@ def assign(costs: Mapping[int, Mapping[int, float]]) -> dict[int, int]:
     `costs[row][column]` is given for possible pairs only, and columns count from 0. A row may stay alone at no cost,
     so only a negative cost makes a pair.
     """
+    favourites = {min(pairs, key=pairs.__getitem__): row for row, pairs in costs.items() if pairs}
+    if len(favourites) == len(costs) and all(costs[row][column] < 0 for column, row in favourites.items()):
+        return favourites  # as in most frames, no two rows want the same column
     owners: dict[int, int] = {}
     held: dict[int, int] = {}  # the column of each row
     prices: defaultdict[int, float] = defaultdict(float)

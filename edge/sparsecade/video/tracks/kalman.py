@@ -9,7 +9,7 @@ from collections.abc import Sequence
 BOX_NOISE = 0.1  # of a detected box's centre
 FIRST_SPEED = 2.0  # sizes a second, before the velocity is known...
 FIRST_STEP = 0.6  # ...and at least this many sizes between the first two sightings
-ACCELERATION, TURNING = 0.6, 0.3  # the velocity's change in a second: at rest, and as a share of the speed
+ACCELERATION, TURNING = 0.45, 0.4  # the velocity's change in a second: at rest, and as a share of the speed
 SIZE_NOISE, GROWTH = 0.13, 0.3  # of the size's logarithm: between two boxes, and in a second
 JOLT = 1.5  # sizes by which a knock to the camera moves the picture
 COAST = 2.0  # seconds for which a hidden object is expected to go on

@@ -16,9 +16,10 @@ from sparsecade.video.tracks.kalman import SIZE_NOISE, centre_and_size
 from sparsecade.video.tracks.track import RECENT, Track
 
 NEW_OBJECT_COST = 8.5  # a pair that costs more is two objects
-LOOK_COST, LOOK_NOISE = 3.5, 0.03  # the weight of appearance, and the squared distance that one object's looks reach
-WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 3.0, 2.5, 1.0, 2.0
+LOOK_COST, LOOK_NOISE = 3.8, 0.03  # the weight of appearance, and the squared distance that one object's looks reach
+WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 5.0, 3.5, 0.5, 2.0
 MAX_DEVIATIONS, MIN_REACH, MAX_REACH = 5.0, 1.5, 6.0  # how far a sighting may be; the last two in sizes
+OVERLAP = 0.75  # of the distance at which two boxes touch: nearer, one shows a part of the other
 MIN_SPEED = 0.3  # sizes a second, under which an object stands
 
 
@@ -29,32 +30,44 @@ class Sighting(NamedTuple):
     sure: bool
 
 
+class Matches(NamedTuple):
+    """Sightings by their index."""
+
+    owners: dict[int, Track]
+    overlapped: set[int]  # those that lie on two confirmed tracks or more, and so may show the wrong object
+
+
 def match(
     tracks: Sequence[Track], sightings: Sequence[Sighting], looks: np.ndarray, before: float, now: float, jolted: bool
-) -> dict[int, Track]:
-    """The track of each sighting that has one, by its index. After a jolt, places count less and looks not at all."""
+) -> Matches:
+    """The track of each sighting that has one. After a jolt, places count less and looks not at all."""
     places = sorted((*centre_and_size(each.box), index) for index, each in enumerate(sightings))
     costs: dict[int, dict[int, float]] = {}
+    touched: set[int] = set()
+    overlapped: set[int] = set()
     for row, track in enumerate(tracks):
-        (x, y), size = track.filter.centre(now), track.filter.size
+        (x, y), size, (_, _, width, height) = track.filter.centre(now), track.filter.size, track.box
         variance, size_variance = track.filter.variances(now, jolted)
         reach = size * min(max(MAX_DEVIATIONS * math.sqrt(variance), MIN_REACH), MAX_REACH)
-        hidden = before - track.seen > RECENT
+        hidden, tallness = before - track.seen > RECENT, math.sqrt(max(height, 1) / max(width, 1))
         base = math.log(variance) + math.log(size_variance / SIZE_NOISE**2) / 2 - NEW_OBJECT_COST
-        base += UNCONFIRMED_COST * (0 if track.id else max(1 - track.credit, 0)) + HIDDEN_COST * hidden
+        base += HIDDEN_COST * hidden if track.id else UNCONFIRMED_COST * max(1 - track.credit, 0)
         for u, v, seen_size, index in places[bisect.bisect(places, (x - reach,)) : bisect.bisect(places, (x + reach,))]:
-            sighting, distance = sightings[index], math.hypot(u - x, v - y)
-            if distance > reach or (hidden and not sighting.sure) or (track.removed and not _went_on(track, u, v)):
+            box, _, label, sure = sightings[index]
+            across, down = abs(u - x), abs(v - y)
+            if track.id and 2 * across < OVERLAP * (width + box[2]) and 2 * down < OVERLAP * (height + box[3]):
+                (overlapped if index in touched else touched).add(index)
+            if down > reach or (hidden and not sure):
                 continue
-            cost = base + WEAK_COST * (not sighting.sure) + OTHER_LABEL_COST * (sighting.label != track.label)
-            cost += 3 * math.log1p(distance**2 / (4 * variance * size * seen_size))
+            cost = base + WEAK_COST * (not sure) + OTHER_LABEL_COST * (label != track.label)
+            cost += 3 * math.log1p((across**2 * tallness + down**2 / tallness) / (4 * variance * size * seen_size))
             cost += 4.5 * math.log1p(math.log(seen_size / size) ** 2 / (8 * size_variance))
             if cost < 0 and not jolted:
                 difference = looks[index] - track.look
-                cost += LOOK_COST * math.log1p(float(difference @ difference) / LOOK_NOISE)
-            if cost < 0:
+                cost += LOOK_COST * math.log1p(float(difference.dot(difference)) / LOOK_NOISE)
+            if cost < 0 and not (track.absence and track.absence.check() and not _went_on(track, u, v)):
                 costs.setdefault(row, {})[index] = cost
-    return {index: tracks[row] for index, row in assign(costs).items()}
+    return Matches({index: tracks[row] for index, row in assign(costs).items()}, overlapped)
 
 
 def _went_on(track: Track, x: float, y: float) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 
 from sparsecade.detect.detections import Box
 from sparsecade.video.tracks.kalman import BoxFilter
-from sparsecade.video.tracks.removal import Snapshot
+from sparsecade.video.tracks.removal import Absence
 
 RECENT = 0.25  # a track unseen for longer is hidden
-LOOK_MEMORY = 0.7  # seconds over which its appearance is averaged
+LOOK_MEMORY = 1.5  # seconds over which its appearance is averaged
 VOTE_MEMORY = 0.98  # the share of its weight that a vote for a label keeps at each later sighting
 
 
@@ -39,8 +39,7 @@ class Track:
     credit: float = field(default=0.0, repr=False)  # towards confirmation, which takes 1
     votes: dict[str | None, float] = field(default_factory=dict, repr=False)
     zone_times: dict[str | None, float] = field(default_factory=dict, repr=False)  # when it was last in each
-    snapshot: Snapshot | None = field(default=None, repr=False)
-    removed: bool = field(default=False, repr=False)  # its last place has been seen empty
+    absence: Absence | None = field(default=None, repr=False)
 
     def expected(self, now: float) -> tuple[float, float, float, float]:
         """Where its box should be."""

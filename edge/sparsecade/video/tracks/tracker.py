@@ -9,7 +9,7 @@ from sparsecade.detect.detections import Detections
 from sparsecade.video.tracks.appearance import describe
 from sparsecade.video.tracks.kalman import BoxFilter
 from sparsecade.video.tracks.matching import Sighting, match
-from sparsecade.video.tracks.removal import Snapshot, is_removed, snapshot_step, thinned
+from sparsecade.video.tracks.removal import Absence, Snapshot
 from sparsecade.video.tracks.track import RECENT, Track
 from sparsecade.video.zones import ZoneMap
 
@@ -21,8 +21,8 @@ MIN_CREDIT_RATE = 0.053  # confirms a score just at the threshold within 3 s
 LONE_SECONDS, LONE_RATE = 0.75, 0.8  # with frames this far apart, one sighting this far above the threshold is enough
 _SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 2.0  # as far as credit and durations go
 
-EMPTY_SECONDS = 0.35  # unseen, after which a track's place is checked for being empty
-SNAPSHOT_SECONDS = 0.2  # between those checks, and between the snapshots for them
+EMPTY_SECONDS = 0.35  # unseen, after which an empty place means that the object was taken away
+SNAPSHOT_SECONDS = 0.2
 
 
 class Tracker:
@@ -33,7 +33,7 @@ class Tracker:
         self.entered: list[Track] = []
         self.left: list[Track] = []
         self._threshold, self._ids, self._lifetime = threshold, ids, lifetime
-        self._before = self._checked = -math.inf
+        self._before = self._snapped = -math.inf
 
     def update(
         self,
@@ -67,8 +67,8 @@ class Tracker:
                 if track.score >= self._threshold:
                     track.sure = now
                     shown.append(track)
-        if self.all and (self.entered or jolted or now - self._checked >= SNAPSHOT_SECONDS):
-            self._check_places(frame, now, jolted)
+        if (self.entered or jolted or now - self._snapped >= SNAPSHOT_SECONDS) and any(each.id for each in self.all):
+            self._take_snapshot(frame, now, jolted)
         alive = []
         for track in self.all:
             if self._is_alive(track, now):
@@ -84,6 +84,7 @@ class Tracker:
             x, y, width, height = track.box
             track.box = round(x * across), round(y * down), math.ceil(width * across), math.ceil(height * down)
             track.filter.rescale(across, down)
+            track.absence = None
 
     def finish(self) -> None:
         """End every track."""
@@ -95,8 +96,9 @@ class Tracker:
         rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
         sightings = [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
         looks = describe(frame, found)
-        owners = match([track for track in self.all if track.seen < now], sightings, looks, self._before, now, jolted)
-        for index, (box, score, label, _) in enumerate(sightings):
+        unseen = [track for track in self.all if track.seen < now]
+        owners, overlapped = match(unseen, sightings, looks, self._before, now, jolted)
+        for index, (box, score, label, sure) in enumerate(sightings):
             if (track := owners.get(index)) is None:
                 track = Track(box, score, label, BoxFilter(box, now), looks[index], first=now)
                 self.all.append(track)
@@ -104,9 +106,11 @@ class Tracker:
                 track.filter.correct(box, now, jolted)
                 if jolted:
                     track.look = looks[index]
-                else:
+                elif not track.id or (sure and index not in overlapped):
                     track.learn_look(looks[index], now - track.seen)
-            track.box, track.score, track.seen, track.removed = box, score, now, False
+            if now - track.seen >= EMPTY_SECONDS:
+                track.absence = None
+            track.box, track.score, track.seen = box, score, now
             track.vote(label, score)
 
     def _weigh(self, track: Track, now: float, period: float, seen: bool) -> None:
@@ -121,26 +125,26 @@ class Tracker:
             track.id, track.watched, track.sure = next(self._ids), now, now
             self.entered.append(track)
 
-    def _check_places(self, frame: np.ndarray, now: float, jolted: bool) -> None:
-        """Note which hidden objects have been taken away, and keep a snapshot of the visible ones."""
-        self._checked, visible = now, []
+    def _take_snapshot(self, frame: np.ndarray, now: float, jolted: bool) -> None:
+        """Keep what it takes to tell later whether an object was taken away."""
+        self._snapped, snapshot = now, Snapshot(frame)
         for track in self.all:
             if track.id and track.seen == now:
-                visible.append(track)
+                track.absence = Absence(snapshot, track.box)
             elif jolted:
-                track.snapshot = None
-            elif track.snapshot and not track.removed and now - track.seen >= EMPTY_SECONDS:
-                track.removed = is_removed(track.snapshot, frame)
-        if visible:
-            step = snapshot_step([track.box for track in visible])
-            pixels = thinned(frame, step).copy()
-            for track in visible:
-                track.snapshot = Snapshot(pixels, step, track.box)
+                track.absence = None
+            elif track.absence and now - track.seen >= EMPTY_SECONDS:
+                track.absence.add(snapshot)
 
     def _is_alive(self, track: Track, now: float) -> bool:
         if not track.id:
             return now - track.seen <= RECENT
-        if track.removed and any(_stands_at(other, track) for other in self.entered):
+        if (
+            self.entered
+            and track.absence
+            and track.absence.removed
+            and any(_stands_at(other, track) for other in self.entered)
+        ):
             return False
         return now - track.watched < self._lifetime and now - track.sure < WEAK_LIFETIMES * self._lifetime
 
