@@ -63,7 +63,7 @@ def format_of(path: Path, locator: Locator) -> Format | None:
     if suffix not in _TEXT + _JSON + _TABLES + _OTHER_TEXT + _BINARY + _RECORDS:
         return None
     beside_image = suffix not in ("", ".zip") and locator.has(path.stem)
-    in_label_folder, has_list_name = LABEL_FOLDER.fullmatch(path.parent.name), _LIST_NAME.search(path.stem)
+    in_label_folder, has_list_name = bool(LABEL_FOLDER.fullmatch(path.parent.name)), bool(_LIST_NAME.search(path.stem))
     if suffix in _BINARY + _RECORDS:
         return Format.FOREIGN if suffix in _RECORDS or beside_image or in_label_folder or has_list_name else None
     try:
