@@ -43,9 +43,11 @@ endef
 	$(environment)
 	@touch $@
 
-# OpenCV's cascades and LBPH are in its contrib wheel, which cannot stand beside the plain one.
+# OpenCV's cascades and LBPH are in its contrib wheel, which cannot stand beside the plain ones.
+# `trackers` has ByteTrack.
 .venv-peers/installed: pyproject.toml
 	$(environment)
-	$(@D)/bin/uv pip uninstall --quiet --python $(@D) opencv-python-headless
+	$(@D)/bin/uv pip install --quiet --python $(@D) 'trackers>=2.6'
+	$(@D)/bin/uv pip uninstall --quiet --python $(@D) opencv-python-headless opencv-python
 	$(@D)/bin/uv pip install --quiet --python $(@D) opencv-contrib-python-headless
 	@touch $@

@@ -44,10 +44,10 @@ def still(image: np.ndarray, gains: Iterable[float]) -> Clip:
         yield cv2.addWeighted(image, gain, grain, 1, 0, dtype=cv2.CV_8U), index / FPS
 
 
-def panned(paths: list[Path]) -> Clip:
+def panned(paths: list[Path], colour: bool = False) -> Clip:
     """Two seconds of each photo at 15 frames a second, sliding by a pixel a frame."""
     clock = itertools.count()
-    for image in (read_image(path, colour=False) for path in paths):
+    for image in (read_image(path, colour=colour) for path in paths):
         for shift in range(30):
             yield np.roll(image, shift, axis=1), next(clock) / 15
 

@@ -15,7 +15,7 @@ from sparsecade.cli import main
 @pytest.fixture
 def bench(monkeypatch):
     monkeypatch.setattr(frames, "FRAMES", (4, 4))
-    monkeypatch.setattr(report, "time_starts", lambda model: (start.Start(9.0, 250.0), start.Start(0.8, 180.0)))
+    monkeypatch.setattr(report, "time_starts", lambda models: (start.Start(9.0, 250.0), start.Start(0.8, 180.0)))
     return lambda *arguments: CliRunner().invoke(main, ["bench", *map(str, arguments)], catch_exceptions=False)
 
 
@@ -32,10 +32,12 @@ def test_it_needs_no_data_and_ends_with_advice(bench):
 
 
 def test_a_source_is_timed_at_its_own_size_and_below(bench, tmp_path):
-    result = json.loads(bench(write_clip(tmp_path / "a.avi", visit()), "--json").stdout)
+    result = json.loads(
+        bench(write_clip(tmp_path / "a.avi", visit()), "--model", "face", "--model", "eyes", "--json").stdout
+    )
     assert {(each["width"], each["height"]) for each in result["timings"]} == {(320, 240), (400, 300)}
-    assert list(result["steps_ms"]) == ["read", "motion", "scan", "group", "track", "plan"]
-    assert all(ms > 0 for ms in result["steps_ms"].values())
+    assert list(result["steps_ms"]) == ["read", "motion", "scan", "verify", "group", "track", "plan"]
+    assert all(ms > 0 for step, ms in result["steps_ms"].items() if step != "verify")
 
 
 def test_a_missing_source_fails_at_once(bench):
@@ -44,7 +46,7 @@ def test_a_missing_source_fails_at_once(bench):
 
 
 def test_a_trial_start_reports_its_memory():
-    assert start._time_start("face", os.environ.get("NUMBA_CACHE_DIR", "")).peak_memory_mb > 50
+    assert start._time_start(["face"], os.environ.get("NUMBA_CACHE_DIR", "")).peak_memory_mb > 50
 
 
 @pytest.mark.parametrize(

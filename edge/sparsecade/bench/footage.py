@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from sparsecade.cli.inputs import holds_image
+from sparsecade.io.arrays import as_grey
 from sparsecade.io.images import read_image
 from sparsecade.video.sources import open_source
 
@@ -23,9 +24,10 @@ class Sample(NamedTuple):
 
 
 class Footage:
-    """`source` is a video or a camera, a photo to use as the backdrop, or None."""
+    """`source` is a video or a camera, a photo to use as the backdrop, or None. Without `colour`, samples are grey."""
 
-    def __init__(self, source: str | None) -> None:
+    def __init__(self, source: str | None, colour: bool) -> None:
+        self._colour = colour
         self._source, self._photo, self.sizes = None, None, list(SIZES)
         if source and holds_image(source):
             self._photo = read_image(source, colour=True)
@@ -38,13 +40,15 @@ class Footage:
 
     def samples(self, size: tuple[int, int]) -> Generator[Sample, None, None]:
         if self._source is None:
-            yield from (Sample(image, index / FPS, 0.0) for index, image in enumerate(walk(size, self._photo)))
+            for index, image in enumerate(walk(size, self._photo)):
+                yield Sample(image if self._colour else as_grey(image), index / FPS, 0.0)
             return
         with open_source(self._source) as source:
             start = time.process_time()
-            for image, seconds, _ in source:
+            for frame in source:
+                image = frame.image if self._colour else frame.grey
                 read_ms = 1000 * (time.process_time() - start)
-                yield Sample(cv2.resize(image, size, interpolation=cv2.INTER_AREA), seconds, read_ms)
+                yield Sample(cv2.resize(image, size, interpolation=cv2.INTER_AREA), frame.seconds, read_ms)
                 start = time.process_time()
 
 

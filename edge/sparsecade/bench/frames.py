@@ -12,6 +12,7 @@ import numpy as np
 from sparsecade.bench.footage import Footage, Sample
 from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.detect.detector import Detector
+from sparsecade.detect.verifier.looks import Judge
 from sparsecade.video.motion import Motion
 from sparsecade.video.tracks import Tracker
 from sparsecade.video.watcher import Watcher
@@ -43,11 +44,11 @@ class Advice(msgspec.Struct):
     fps: float
 
 
-def time_frames(footage: Footage, size: tuple[int, int], detectors: Mapping[int, Detector]) -> list[Timing]:
+def time_frames(footage: Footage, size: tuple[int, int], detectors: Mapping[int, Sequence[Detector]]) -> list[Timing]:
     """For each count of threads, without and with motion. All take turns on the same frames."""
     watchers = {
-        (threads, motion): Watcher(detector, motion=motion)
-        for threads, detector in detectors.items()
+        (threads, motion): Watcher(each, motion=motion)
+        for threads, each in detectors.items()
         for motion in (False, True)
     }
     times: dict[tuple[int, bool], list[float]] = {key: [] for key in watchers}
@@ -64,9 +65,9 @@ def time_frames(footage: Footage, size: tuple[int, int], detectors: Mapping[int,
     ]
 
 
-def time_steps(footage: Footage, size: tuple[int, int], detector: Detector) -> dict[str, float]:
+def time_steps(footage: Footage, size: tuple[int, int], detectors: Sequence[Detector]) -> dict[str, float]:
     """The mean milliseconds of each step of watching with motion."""
-    watcher, profile, reads = Watcher(detector), cProfile.Profile(builtins=False), []
+    watcher, profile, reads = Watcher(detectors), cProfile.Profile(builtins=False), []
     for sample in _samples(footage, size):
         reads.append(sample.read_ms)
         profile.runcall(watcher.update, sample.image, sample.seconds)
@@ -78,7 +79,8 @@ def time_steps(footage: Footage, size: tuple[int, int], detector: Detector) -> d
     steps = {
         "motion": spent(Motion.update, Motion.take_regions),
         "scan": spent(Scanner.hits),
-        "group": spent(Detector.find) - spent(Scanner.hits),
+        "verify": spent(Judge.decide),
+        "group": spent(Detector.find) - spent(Scanner.hits, Judge.decide),
         "track": spent(Tracker.update),
     }
     steps = {"read": float(np.mean(reads)), **steps, "plan": spent(Watcher.update) - sum(steps.values())}

@@ -1,6 +1,6 @@
 """All measurements in one record."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -26,14 +26,18 @@ class Report(msgspec.Struct):
     holds: Advice
 
 
-def measure(source: str | None, model: str, min_size: int | None, announce: Callable[[str], None]) -> Report:
+def measure(source: str | None, models: Sequence[str], min_size: int | None, announce: Callable[[str], None]) -> Report:
     """Run the benchmark. `announce` is told of each phase as it begins."""
-    loaded, footage = load_model(model), Footage(source)
+    loaded = [load_model(model) for model in models]
     counts = sorted({1, min(cores(), 2), min(cores(), MAX_THREADS)})
-    detectors = {threads: Detector(loaded, min_size=min_size, threads=threads) for threads in counts}
+    detectors = {
+        threads: [Detector(model, min_size=min_size, threads=threads) for model in loaded] for threads in counts
+    }
+    footage = Footage(source, colour=any(detector.needs_colour for detector in detectors[1]))
     announce("Timing a first start, which compiles the kernels")
-    starts = time_starts(model)
-    warm_up(detectors[1])
+    starts = time_starts(models)
+    for detector in detectors[1]:
+        warm_up(detector)
     timings = []
     for size in footage.sizes:
         announce(f"Timing frames of {size[0]}x{size[1]}")

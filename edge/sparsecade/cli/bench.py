@@ -4,7 +4,7 @@ import click
 import msgspec
 
 from sparsecade.bench.report import Report, measure
-from sparsecade.cli.options import min_size_option, model_option
+from sparsecade.cli.options import min_size_option, models_option
 
 
 def _describe(report: Report) -> list[str]:
@@ -31,10 +31,10 @@ def _describe(report: Report) -> list[str]:
 
 @click.command()
 @click.argument("source", required=False)
-@model_option
+@models_option
 @min_size_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def command(source: str | None, model: str, min_size: int | None, as_json: bool) -> None:
+def command(source: str | None, models: tuple[str, ...], min_size: int | None, as_json: bool) -> None:
     """Measure this device, and say which frame size and rate it can hold.
 
     It needs no camera. With a SOURCE, as `detect` takes one, it times your own picture and its decoding.
@@ -42,7 +42,7 @@ def command(source: str | None, model: str, min_size: int | None, as_json: bool)
     \b
     Examples:
       sparsecade bench
-      sparsecade bench /dev/video0 --json
+      sparsecade bench /dev/video0 --model person --model face --json
     """
-    report = measure(source, model, min_size, lambda phase: click.echo(f"{phase}...", err=True))
+    report = measure(source, list(dict.fromkeys(models)), min_size, lambda phase: click.echo(f"{phase}...", err=True))
     click.echo(msgspec.json.encode(report) if as_json else "\n".join(_describe(report)))

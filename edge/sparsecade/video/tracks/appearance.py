@@ -10,8 +10,9 @@ _ROWS, _COLUMNS = 5, 8  # samples in a stripe
 _WIDTH = 0.6  # the share of the box that is sampled, since its sides show the background
 _FACE_TOP, _FACE_HEIGHT = -0.15, 2.5  # in face heights: hair and clothes tell people apart better than a face's shades
 _COLOUR_STEP = 0.07  # between bins, as a share of the brightness
-_WEIGHTS = (0.33, 0.17, 0.07)  # brightness alone; brightness and each colour, for distances of like size
 _DARK = 40  # grey levels added to that brightness, so that noise gives black no colour
+_BRIGHTNESS_BIN = np.sqrt(np.arange(256)) * (BINS + 1) / 16 - 1.5  # finer in the dark
+_WEIGHTS = (0.33, 0.17, 0.07)  # brightness alone; brightness and each colour, for distances of like size
 
 
 def describe(frame: np.ndarray, found: Detections) -> np.ndarray:
@@ -24,38 +25,38 @@ def describe(frame: np.ndarray, found: Detections) -> np.ndarray:
 
 
 @inline
-def _count(looks: np.ndarray, index: int, histogram: int, position: float) -> None:
+def _count(look: np.ndarray, histogram: int, position: float) -> None:
     """Share one sample between the two nearest bins."""
     position = min(max(position, 0.0), BINS - 1.001)
     low = int(position)
-    looks[index, histogram * BINS + low] += 1 - (position - low)
-    looks[index, histogram * BINS + low + 1] += position - low
+    look[np.uint64(histogram * BINS + low)] += 1 - (position - low)
+    look[np.uint64(histogram * BINS + low + 1)] += position - low
+
+
+@inline
+def _count_pixel(look: np.ndarray, stripe: int, row: np.ndarray, x: int, channels: int) -> None:
+    grey = float(row[np.uint64(x * channels)])
+    if channels == 3:
+        blue, red = grey, float(row[np.uint64(3 * x + 2)])
+        grey = 0.114 * blue + 0.587 * row[np.uint64(3 * x + 1)] + 0.299 * red
+        unit = 1 / (_COLOUR_STEP * (grey + _DARK))
+        _count(look, STRIPES + stripe, (red - grey) * unit + (BINS - 1) / 2)
+        _count(look, 2 * STRIPES + stripe, (blue - grey) * unit + (BINS - 1) / 2)
+    _count(look, stripe, _BRIGHTNESS_BIN[np.uint64(grey)])
 
 
 @kernel
 def _histograms(rows: np.ndarray, channels: int, boxes: np.ndarray, faces: np.ndarray, looks: np.ndarray) -> None:
-    last = rows.shape[1] // channels - 1
+    last_column, last_row = rows.shape[1] // channels - 1, len(rows) - 1
     for index in range(len(boxes)):
-        left, width = boxes[index, 0] + boxes[index, 2] * (1 - _WIDTH) / 2, boxes[index, 2] * _WIDTH
-        top = boxes[index, 1] + boxes[index, 3] * (_FACE_TOP if faces[index] else 0.0)
-        height = boxes[index, 3] * (_FACE_HEIGHT if faces[index] else 1.0)
-        for down in range(STRIPES * _ROWS):
-            y, first = (
-                min(max(int(top + height * (down + 0.5) / (STRIPES * _ROWS)), 0), len(rows) - 1),
-                down // _ROWS * 3,
-            )
-            for across in range(_COLUMNS):
-                x = min(max(int(left + width * (across + 0.5) / _COLUMNS), 0), last) * channels
-                blue, green, red = (
-                    float(rows[y, x]),
-                    float(rows[y, x + channels // 2]),
-                    float(rows[y, x + channels - 1]),
-                )
-                grey = 0.114 * blue + 0.587 * green + 0.299 * red
-                unit = 1 / (_COLOUR_STEP * (grey + _DARK))
-                _count(looks, index, first, np.sqrt(grey) * (BINS + 1) / 16 - 1.5)
-                _count(looks, index, first + 1, (red - grey) * unit + (BINS - 1) / 2)
-                _count(looks, index, first + 2, (blue - grey) * unit + (BINS - 1) / 2)
-        for each in range(looks.shape[1]):
-            weight = _WEIGHTS[0 if channels == 1 else 2 if each // BINS % 3 else 1]
-            looks[index, each] = np.sqrt(looks[index, each] * weight / (2 * STRIPES * _ROWS * _COLUMNS))
+        look, width, height = looks[index], boxes[index, 2], boxes[index, 3]
+        left, across = boxes[index, 0] + width * (1 - _WIDTH) / 2, width * _WIDTH / _COLUMNS
+        top = boxes[index, 1] + height * (_FACE_TOP if faces[index] else 0.0)
+        down = height * (_FACE_HEIGHT if faces[index] else 1.0) / (STRIPES * _ROWS)
+        for v in range(STRIPES * _ROWS):
+            row = rows[min(max(int(top + down * (v + 0.5)), 0), last_row)]
+            for u in range(_COLUMNS):
+                _count_pixel(look, v // _ROWS, row, min(max(int(left + across * (u + 0.5)), 0), last_column), channels)
+        for each in range(channels * STRIPES * BINS):
+            weight = _WEIGHTS[0 if channels == 1 else 1 if each < STRIPES * BINS else 2]
+            look[each] = np.sqrt(look[each] * np.float32(weight / (2 * STRIPES * _ROWS * _COLUMNS)))
