@@ -53,10 +53,24 @@ class Browser:
 
     def click(self, selector, x=0.5, y=0.5):
         """Click at fractions of the element's size."""
-        box = self.evaluate(f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
+        element = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
+        box = self.evaluate(f"{element}.getBoundingClientRect().toJSON()")
         place = {"x": box["x"] + x * box["width"], "y": box["y"] + y * box["height"]}
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
+
+    def fill(self, selector, value):
+        """Set a field or a menu, with the events that a user causes."""
+        events = "for (const type of ['input', 'change']) field.dispatchEvent(new Event(type))"
+        field = f"document.querySelector({json.dumps(selector)})"
+        self.evaluate(f"{{ const field = {field}; field.value = {json.dumps(value)}; {events} }}")
+
+    def is_shown(self, selector):
+        return self.evaluate(f"document.querySelector({json.dumps(selector)})?.checkVisibility()")
+
+    def resize(self, width, height):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False)
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
