@@ -161,6 +161,10 @@ def test_a_bundle_installs_with_no_package_index_and_starts_without_compiling(ro
     shutil.rmtree(tmp_path)
 
 
+def test_the_unit_loads_the_video_driver_before_it_allows_its_devices():
+    assert {"Wants=modprobe@videodev.service", "After=modprobe@videodev.service"} <= set(UNIT.read_text().split())
+
+
 def test_the_unit_is_valid_and_hardened(tmp_path):
     unit = tmp_path / UNIT.name
     unit.write_text(re.sub(r"/opt/sparsecade/\S+", sys.executable, UNIT.read_text()))

@@ -155,7 +155,9 @@ def test_drawings_pasted_one_after_another_make_a_valid_config(preview, browser)
 
 def test_without_a_config_file_the_page_gives_a_whole_one(preview, browser, monkeypatch, tmp_path):
     running, port = preview()
-    settings = replace(read_config(running.config).cameras["door"], source="rtsp://me:hunter2@127.0.0.1/a", min_size=40)
+    settings = replace(
+        read_config(running.config).cameras["door"], source="rtsp://me:hunter2@127.0.0.1/hunter2", min_size=40
+    )
     for_page = LatestFrame.for_page
     monkeypatch.setattr(LatestFrame, "for_page", lambda frame: for_page(frame._replace(unsaved=settings)))
     open_page(browser, port)

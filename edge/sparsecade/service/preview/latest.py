@@ -1,7 +1,7 @@
 """A camera's latest frame, kept as it is until someone asks to see it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -11,6 +11,7 @@ from sparsecade.drawing import draw
 from sparsecade.io.arrays import checked_pixels
 from sparsecade.service import config
 from sparsecade.service.preview.starter import starter_config
+from sparsecade.video.lines import Line
 from sparsecade.video.zones import Zone
 
 MAX_WIDTH = 1280
@@ -23,12 +24,12 @@ class LatestFrame(NamedTuple):
     detections: Sequence[Detection]
     regions: Sequence[Sequence[int]] | np.ndarray
     zones: Sequence[Zone]
-    lines: Sequence[Any] = ()
+    lines: Sequence[Line] = ()
     unsaved: config.Camera | None = None
 
     def jpeg(self) -> bytes:
         """The frame with its boxes, scanned regions, zones and counting lines drawn in."""
-        return _encode(draw(self.image, self.detections, self.regions, self.zones))
+        return _encode(draw(self.image, self.detections, self.regions, self.zones, self.lines))
 
     def for_page(self) -> dict[str, object]:
         """The bare frame and what lies on it. The page draws that itself, sharp at any size and in any script."""
