@@ -17,6 +17,7 @@ from sparsecade import Detector, read_image
 from sparsecade.detect.boxes import iou
 
 FITTED_PHOTOS = 300
+MIN_SIDE = 19  # a smaller face is neither an example nor a background
 MARGIN = 0.04  # that `face-cascade` was trained with; training adds it again
 
 
@@ -48,6 +49,7 @@ def main(source: Path, out: Path) -> None:
         box = np.array(mark["bbox"], float)
         side = style[2] * size_of(box)
         mark["bbox"] = [*(box[:2] + box[2:] * (0.5 + style[:2]) - side / 2).round(1), round(side, 1), round(side, 1)]
+        mark["iscrowd"] = int(mark["iscrowd"] or side < MIN_SIDE)
     for image in coco["images"]:
         image["file_name"] = os.path.relpath(paths[image["id"]], out.parent)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
 def layer_goals(effort: float, anchors: float) -> list[Goal]:
     """The 13 layers of a cascade that proposes, for a scan with this many anchors in a 640x480 frame."""
     more = max(effort, 1) ** 0.75
-    samples, shrinkage = round(4000 * more), min(_PROPOSALS / anchors, 1)
+    samples, shrinkage = round(6000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(
             coarse=True,
