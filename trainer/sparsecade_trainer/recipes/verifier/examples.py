@@ -1,6 +1,7 @@
 """A network's examples: true boxes, jittered, and the boxes that the steps before it hand on, hard negatives first."""
 
 from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_ta
 TRUE_SHARE, STRAY_SHARE = 0.45, 0.1  # of a batch: near an object, and anywhere. The rest were handed on.
 HANDED_JITTER = 0.06
 MAX_IGNORED = 0.35  # the share of a negative that may lie in a box to ignore
+# A few photos hold few kinds of background. So crops that show no object are also spun, and their colours swapped.
+STRANGE_SHARE, EMPTY = 0.4, 0.05
+_ANY_POSE = Augmentation(mirrored=0.5, flipped=0.5, quarter_turned=0.5, spun=0.3)
+_CHANNEL_ORDERS = np.eye(3)[[*permutations(range(3)), (0, 1, 2), (0, 1, 2)]]
 
 
 class Duty(NamedTuple):
@@ -70,7 +75,13 @@ class Examples:
                 HANDED_JITTER,
             )
 
-        cuts = disguised(posed(plain_cuts(photos, boxes), self.augmentation, rng), album, self.augmentation, rng)
+        cuts = plain_cuts(photos, boxes)
+        empty = find_targets(album.boxes, album.starts, cuts)[:, [OVERLAP, IGNORED]].max(axis=1) < EMPTY
+        strange = empty & (rng.random(total) < STRANGE_SHARE)
+        cuts[~strange] = posed(cuts[~strange], self.augmentation, rng)
+        cuts[strange] = posed(cuts[strange], _ANY_POSE, rng)
+        cuts = disguised(cuts, album, self.augmentation, rng)
+        cuts["colours"][strange] = cuts["colours"][strange] @ _CHANNEL_ORDERS[rng.integers(8, size=strange.sum())]
         growths = rng.normal(0, 1.1, (total, 1)) + rng.normal(0, 1, (total, 2))
         cuts = jittered(cuts, rng.normal(0, 1, (total, 2)) * jitter[:, None], growths * jitter[:, None])
         crops = render(album, cuts, (self.shape.side, self.shape.side), self.shape.context)

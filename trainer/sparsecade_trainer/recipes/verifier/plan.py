@@ -73,9 +73,9 @@ EASY = _SMALL._replace(steps=2500)
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 LOOKS = (
-    Look(network=0, floor=0.0, overlap=0.5, budget=120, per_object=6, carry=0.0),
-    Look(network=1, floor=-2.5, overlap=0.5, budget=16, per_object=2, carry=0.0),
-    Look(network=1, floor=-2.0, overlap=0.7, budget=6, per_object=1, carry=0.3),
+    Look(network=0, floor=0.0, overlap=0.45, budget=240, per_object=6, carry=0.0),
+    Look(network=1, floor=-3.5, overlap=0.5, budget=24, per_object=2, carry=0.25),
+    Look(network=1, floor=-2.5, overlap=0.7, budget=8, per_object=1, carry=0.4),
 )
 FINAL_OVERLAP = 0.4
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
