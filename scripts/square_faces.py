@@ -17,7 +17,7 @@ from sparsecade import Detector, read_image
 from sparsecade.detect.boxes import iou
 
 FITTED_PHOTOS = 300
-MIN_SIDE = 19  # a smaller face is neither an example nor a background
+MIN_SIDE = 21  # a smaller face is neither an example nor a background
 MARGIN = 0.04  # that `face-cascade` was trained with; training adds it again
 
 

@@ -30,7 +30,7 @@ class Augmentation:
     blurred: float = 0.2
     noisy: float = 0.2
     covered: float = 0.15
-    cut_off: float = 0.06
+    cut_off: float = 0.1
     transplanted: float = 0.15  # the box is kept, and its surroundings come from another photo
 
     def described(self) -> str:
@@ -108,7 +108,7 @@ def disguised(cuts: np.ndarray, album: Album, augmentation: Augmentation, rng: n
     cuts["cover"] = np.hstack([middles - halves, middles + halves])
     outwards = np.sign(_EVERYTHING)
     edge = sometimes(vary.cut_off, np.eye(4)[rng.integers(0, 4, count)]) > 0
-    cuts["visible"] = np.where(edge, outwards * rng.uniform(0.2, 0.6, (count, 1)), _EVERYTHING)
+    cuts["visible"] = np.where(edge, outwards * rng.uniform(0.05, 0.6, (count, 1)), _EVERYTHING)
     transplanted = rng.random((count, 1)) < vary.transplanted
     cuts["kept"] = np.where(transplanted, outwards * rng.uniform(0.5, 0.68, (count, 4)), _EVERYTHING)
     return cuts

@@ -14,6 +14,7 @@ from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_ta
 
 TRUE_SHARE, STRAY_SHARE = 0.45, 0.1  # of a batch: near an object, and anywhere. The rest were handed on.
 HANDED_JITTER = 0.06
+SHEAR = 0.05  # its deviation; too little to change a box
 MAX_IGNORED = 0.35  # the share of a negative that may lie in a box to ignore
 # A few photos hold few kinds of background. So crops that show no object are also spun, and their colours swapped.
 STRANGE_SHARE, EMPTY = 0.4, 0.05
@@ -84,12 +85,13 @@ class Examples:
         cuts["colours"][strange] = cuts["colours"][strange] @ _CHANNEL_ORDERS[rng.integers(8, size=strange.sum())]
         growths = rng.normal(0, 1.1, (total, 1)) + rng.normal(0, 1, (total, 2))
         cuts = jittered(cuts, rng.normal(0, 1, (total, 2)) * jitter[:, None], growths * jitter[:, None])
+        targets = find_targets(album.boxes, album.starts, cuts)
+        slant = np.abs(2 * cuts["axes"][:, 0, 0] * cuts["axes"][:, 0, 1])  # a slanted object's box is a guess
+        cuts["axes"] = cuts["axes"] @ (np.eye(2) + rng.normal(0, SHEAR, (total, 2, 2)) * (1 - np.eye(2)))
         crops = render(album, cuts, (self.shape.side, self.shape.side), self.shape.context)
         normalise_crops(crops)
 
-        targets = find_targets(album.boxes, album.starts, cuts)
         objectness, counts = self._objectness(targets)
-        slant = np.abs(2 * cuts["axes"][:, 0, 0] * cuts["axes"][:, 0, 1])  # a slanted object's box is a guess
         overlap = targets[:, OVERLAP]
         weights = np.stack([counts, (overlap > self.duty.ramp[0]) * (1 - 0.7 * slant), overlap > 0.45], axis=1)
         fields = crops, objectness, targets[:, 1:CLASS], targets[:, CLASS].astype(np.int32), weights.astype(np.float32)

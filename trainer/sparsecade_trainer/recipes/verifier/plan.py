@@ -55,14 +55,14 @@ SCREENING = Course(
     "first network",
     Shape(24, 1.6, ((4, 2, 16), (3, 2, 32), (3, 2, 48), (2, 1, 64))),
     Duty(jitters=(0.1, 0.17, 0.25), ramp=(0.2, 0.6)),
-    steps=3500,
+    steps=5000,
     batch=128,
 )
 _LARGE = Course(
     "second network",
     Shape(48, 1.4, ((4, 4, 32), (3, 1, 32), (2, 2, 64), (3, 1, 96), (3, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
-    steps=12000,
+    steps=14000,
     batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
 _SMALL = _LARGE._replace(
@@ -72,11 +72,20 @@ DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
-LOOKS = (
-    Look(network=0, floor=0.0, overlap=0.45, budget=240, per_object=6, carry=0.0),
-    Look(network=1, floor=-3.5, overlap=0.5, budget=24, per_object=2, carry=0.25),
-    Look(network=1, floor=-2.5, overlap=0.7, budget=8, per_object=1, carry=0.4),
-)
+
+
+def _looks(budget: int, floor: float) -> tuple[Look, ...]:
+    return (
+        Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0),
+        Look(network=1, floor=floor, overlap=0.5, budget=budget // 9, per_object=2, carry=0.25),
+        Look(network=1, floor=floor + 1, overlap=0.7, budget=budget // 20, per_object=1, carry=0.4),
+    )
+
+
+# A model gets the first of these whose mean AP on the validation photos is within TOLERANCE of the best.
+CHOICE_OF_LOOKS = (_looks(60, -2.0), _looks(130, -3.0), _looks(270, -4.0))
+TOLERANCE = 0.006
+LOOKS = CHOICE_OF_LOOKS[-1]  # while the networks learn
 FINAL_OVERLAP = 0.4
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
 
