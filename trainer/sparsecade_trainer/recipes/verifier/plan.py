@@ -66,12 +66,11 @@ _LARGE = Course(
     batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
 _SMALL = _LARGE._replace(
-    shape=Shape(36, 1.4, ((3, 3, 16), (3, 1, 32), (2, 2, 48), (3, 1, 64), (3, 1, 96))), steps=16000
+    shape=Shape(40, 1.4, ((4, 4, 32), (3, 1, 32), (2, 2, 64), (2, 1, 96), (3, 1, 128))), steps=16000
 )
 DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
-
 
 
 def _looks(budget: int, floor: float) -> tuple[Look, ...]:

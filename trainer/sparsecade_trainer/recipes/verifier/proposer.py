@@ -55,7 +55,12 @@ class ObjectWindows:
         cuts = cuts[
             np.abs(log_aspects(cuts["size"])[:, None] - log_aspects(np.array(self.windows))).argmin(1) == self.index
         ]
-        cuts = disguised(cuts, album, replace(self.augmentation, transplanted=0.0, covered=0.03, cut_off=0.03, noisy=0.05, blurred=0.1), rng)
+        cuts = disguised(
+            cuts,
+            album,
+            replace(self.augmentation, transplanted=0.0, covered=0.03, cut_off=0.03, noisy=0.05, blurred=0.1),
+            rng,
+        )
         zoom = np.sqrt(cuts["size"].prod(axis=1) / window.prod()) * SURROUND * SLACK ** rng.uniform(-1, 1, len(cuts))
         sizes = np.maximum(zoom, 1)[:, None] * window  # a smaller object is met by the first scale
         shifts = rng.uniform(-CELL / 2, CELL / 2, (len(cuts), 2)) / size * sizes / cuts["size"]

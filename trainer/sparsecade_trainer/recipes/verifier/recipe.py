@@ -35,7 +35,7 @@ from sparsecade_trainer.sampling.hard_negatives import Miner
 
 PROPOSED = 0.35  # the overlap at which a proposal is near enough for the first network
 ENOUGH_PROPOSED = 0.95  # of the objects: if a model that is continued proposes fewer, it gets another view
-_CHECKED_PHOTOS = 300
+_CHECKED_PHOTOS = 600
 _ALBUMS, _CASCADES, _NETWORKS = range(3)  # streams of random numbers
 
 
@@ -56,7 +56,7 @@ class VerifierRecipe:
         views = [structs.replace(view, window=UNSET) if view.window == window else view for view in views]
         proposer = Proposer(window, views, self._sizes)
 
-        def model(verifier: Verifier) -> Model:
+        def model(networks: list[Network], looks: tuple[Look, ...]) -> Model:
             return Model(
                 format="sparsecade",
                 version=2,
@@ -67,17 +67,23 @@ class VerifierRecipe:
                 training=runs,
                 views=views,
                 sizes=self._sizes,
-                verifier=verifier,
+                verifier=self._verifier(networks, looks),
             )
 
         first = self._train_network(plan.SCREENING, proposer, [])
         course = plan.DECIDING[self.request.size or "large"]
-        if not self.request.size and not base and self._is_easy(model(self._verifier([first], plan.LOOKS_OF_ONE))):
+        if (
+            not (self.request.size or base)
+            and self._precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION
+        ):
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
-        verifier = self._verifier([first, self._train_network(course, proposer, [first])], plan.LOOKS)
-        scenes = scenes_of(model(verifier), self.photos, validation_photos(self.photos), self.jobs)
-        return model(structs.replace(verifier, thresholds=best_thresholds(scenes, self.photos.classes)))
+        networks = [first, self._train_network(course, proposer, [first])]
+        choices = [
+            model(networks, looks) for looks in plan.CHOICE_OF_LOOKS[: 1 if self.request.size == "small" else None]
+        ]
+        precisions = np.array([self._precision(choice) for choice in choices])
+        return self._calibrated(choices[np.argmax(precisions >= precisions.max() - plan.TOLERANCE)])
 
     @cached_property
     def _school(self) -> School:
@@ -157,9 +163,18 @@ class VerifierRecipe:
             channels=channels, networks=networks, looks=list(looks), overlap=plan.FINAL_OVERLAP, thresholds=thresholds
         )
 
-    def _is_easy(self, model: Model) -> bool:
-        scenes = scenes_of(model, self.photos, validation_photos(self.photos)[:_CHECKED_PHOTOS], self.jobs)
-        return mean_average_precision(class_curves(scenes, model.classes).values()) >= plan.EASY_PRECISION
+    def _precision(self, model: Model) -> float:
+        """The mean AP on validation photos."""
+        chosen = validation_photos(self.photos)
+        scenes = scenes_of(model, self.photos, chosen[:: len(chosen) // _CHECKED_PHOTOS + 1], self.jobs)
+        return mean_average_precision(class_curves(scenes, model.classes).values())
+
+    def _calibrated(self, model: Model) -> Model:
+        assert model.verifier
+        thresholds = best_thresholds(
+            scenes_of(model, self.photos, validation_photos(self.photos), self.jobs), model.classes
+        )
+        return structs.replace(model, verifier=structs.replace(model.verifier, thresholds=thresholds))
 
     def _proposed_share(self, model: Model) -> float:
         """The share of the objects that a model's cascades hand to its first network."""
