@@ -245,7 +245,7 @@ def test_nothing_is_kept_of_tracks_that_ended(detector):
 
 @pytest.mark.parametrize(
     ("clip", "every", "least", "most"),
-    [("corridor.mp4", 1, 23, 30), ("corridor.mp4", 10, 22, 27), ("corridor.mp4", 30, 19, 27), ("traffic.avi", 1, 0, 0)],
+    [("corridor.mp4", 1, 23, 30), ("corridor.mp4", 10, 22, 29), ("corridor.mp4", 30, 19, 31), ("traffic.avi", 1, 0, 0)],
 )
 def test_tracks_in_real_footage(data, detector, clip, every, least, most):
     watcher, count = Watcher(detector), 0

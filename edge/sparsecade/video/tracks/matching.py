@@ -46,7 +46,7 @@ def match(
     touched: set[int] = set()
     overlapped: set[int] = set()
     for row, track in enumerate(tracks):
-        (x, y), size, (_, _, width, height) = track.filter.centre(now), track.filter.size, track.box
+        (x, y), size, (_, _, width, height) = track.filter.centre(now), track.filter.expected_size(now), track.box
         variance, size_variance = track.filter.variances(now, jolted)
         reach = size * min(max(MAX_DEVIATIONS * math.sqrt(variance), MIN_REACH), MAX_REACH)
         hidden, tallness = before - track.seen > RECENT, math.sqrt(max(height, 1) / max(width, 1))

@@ -10,7 +10,7 @@ from sparsecade.video.tracks.kalman import BoxFilter
 from sparsecade.video.tracks.removal import Absence
 
 RECENT = 0.25  # a track unseen for longer is hidden
-LOOK_MEMORY = 1.5  # seconds over which its appearance is averaged
+LOOK_MEMORY = 1.0  # seconds over which its appearance is averaged
 VOTE_MEMORY = 0.98  # the share of its weight that a vote for a label keeps at each later sighting
 
 
