@@ -72,7 +72,7 @@ class RegionScanner:
             cut = [not _is_covered(self.around(box, self._finding), asked) for box in boxes]
             if not any(cut):
                 return self.merge(whole, found), scanned
-            whole = self.merge(whole, found[np.logical_not(cut)])
+            whole = self.merge(whole, found[np.flatnonzero(np.logical_not(cut))])
             asked = [self.around(box) for box, is_cut in zip(boxes, cut, strict=True) if is_cut]
             scanned += asked
         return whole, scanned
@@ -85,7 +85,7 @@ class RegionScanner:
         if not same.any():
             return earlier.merged(later)
         wins = (same & (earlier.scores[:, None] >= later.scores)).sum(axis=0) == 0
-        return earlier[~same[:, wins].any(axis=1)].merged(later[wins])
+        return earlier[same[:, wins].sum(axis=1) == 0].merged(later[wins])
 
     def duplicates(self, first: Detections, second: Detections) -> np.ndarray:
         """Whether each of n detections and each of m stand for one object, (n, m)."""

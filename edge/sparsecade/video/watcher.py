@@ -1,6 +1,5 @@
 """One camera's detectors: they scan what moved, and keep what stands still."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +14,7 @@ from sparsecade.video.lines import Crossing, Line, LineCounter
 from sparsecade.video.motion import SQUARE, Motion, Region, sample_step
 from sparsecade.video.regions import RegionScanner
 from sparsecade.video.search import RegionSearch
-from sparsecade.video.tracks import LIFETIME, Track, Tracker
+from sparsecade.video.tracks import LIFETIME, Track, Tracker, TrackIds
 from sparsecade.video.tracks.appearance import describe
 from sparsecade.video.zones import Zone, ZoneMap
 
@@ -61,7 +60,7 @@ class Watcher:
             raise InputError(f"lifetime must be positive, not {lifetime}")
         self.zones, self.motion = tuple(zones), motion
         self._counter = LineCounter(lines)
-        ids = itertools.count(1)
+        ids = TrackIds()
         self._trackers = [Tracker(each.threshold, ids, lifetime) for each in self.detectors]
         self._view: _CameraView | None = None
         self._stamp = math.inf

@@ -71,7 +71,7 @@ class ZoneMap:
         """Bring a track's zones up to date, and say whether it was seen in a watched place in this frame.
 
         A zone is entered at once and left late, so that an object on its border stays in it. A hidden object is taken
-        to be where it is expected.
+        to be where it is expected. A sighting just outside still counts as `watched`, which keeps the track alive.
         """
         seen, inside, times = track.seen == now, False, track.zone_times
         margin = max(MARGIN * min(track.box[2:]), MIN_MARGIN)
@@ -79,7 +79,7 @@ class ZoneMap:
             if seen and depth >= 0:
                 times[name], inside = now, True
             elif seen and depth >= -margin and name in times:
-                track.watched = track.sure = now
+                track.watched = now
             elif depth < -margin and now - times.get(name, now) >= GRACE - 1e-6:
                 del times[name]
         track.zones = tuple(name for name, _ in self._watched if name in times)

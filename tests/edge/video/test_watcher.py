@@ -1,5 +1,6 @@
 import gc
 import itertools
+import pickle
 import sys
 
 import cv2
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from oracle import texture
 from scenes import HEIGHT, WIDTH, frame, noisy
 from sparsecade import Detector, InputError, Watcher
+from sparsecade.video.lines import Line
 from sparsecade.video.motion import Motion
 from sparsecade.video.regions import ANY_SIZE, RegionScanner, sweep
 from sparsecade.video.sources import open_source
@@ -152,6 +154,18 @@ def test_a_clock_that_is_set_back_neither_ends_nor_freezes_a_track(detector):
 def test_frames_that_come_faster_than_life_lose_nothing(detector, fps):
     found, _ = watch(Watcher(detector), 5 * [frame()] + 30 * [frame((200, 150))] + 5 * [frame()], fps)
     assert [len(each) for each in found[7:]] == 28 * [1] + 5 * [0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pickled_watcher_goes_on_where_it_was(detector):
+    watcher, frames = (
+        Watcher(detector, lines=[Line("gate", [(0.5, 0), (0.5, 1)])]),
+        [frame((x, 150)) for x in range(100, 300, 10)],
+    )
+    watch(watcher, frames[:8])
+    twin = pickle.loads(pickle.dumps(watcher))
+    assert watch(twin, frames[8:], start=0.8) == watch(watcher, frames[8:], start=0.8)
+    assert twin.counts == {("gate", "right", "face"): 1}
 
 
 def test_ids_go_on_rising_after_finish(detector):

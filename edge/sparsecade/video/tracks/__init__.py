@@ -4,6 +4,6 @@ A sighting is sure when its score reaches the threshold. Weaker ones only carry 
 """
 
 from sparsecade.video.tracks.track import RECENT, Track
-from sparsecade.video.tracks.tracker import LIFETIME, Tracker
+from sparsecade.video.tracks.tracker import LIFETIME, Tracker, TrackIds
 
-__all__ = ["LIFETIME", "RECENT", "Track", "Tracker"]
+__all__ = ["LIFETIME", "RECENT", "Track", "TrackIds", "Tracker"]

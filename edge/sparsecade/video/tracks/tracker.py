@@ -25,6 +25,17 @@ EMPTY_SECONDS = 0.35  # unseen, after which an empty place means that the object
 SNAPSHOT_SECONDS = 0.2
 
 
+class TrackIds(Iterator[int]):
+    """1, 2, 3 and so on, for the trackers of one camera. Unlike `itertools.count`, it can be pickled."""
+
+    def __init__(self) -> None:
+        self._last = 0
+
+    def __next__(self) -> int:
+        self._last += 1
+        return self._last
+
+
 class Tracker:
     """`all` has every track, confirmed or not. `entered` and `left` have what the last update changed."""
 
@@ -60,13 +71,16 @@ class Tracker:
         shown = []
         for track in self.all:
             in_view = zones.follow(track, now) if zones else track.seen == now
-            if not track.id:
-                self._weigh(track, now, period, in_view or track.watched == now)
             if in_view:
-                track.watched, track.duration = now, now - track.first + period
+                track.watched = now
+            if not track.id:
+                self._weigh(track, now, period, track.watched == now)
+            if track.watched == now:
+                track.duration = now - track.first + period
                 if track.score >= self._threshold:
                     track.sure = now
-                    shown.append(track)
+                    if in_view:
+                        shown.append(track)
         if (self.entered or jolted or now - self._snapped >= SNAPSHOT_SECONDS) and any(each.id for each in self.all):
             self._take_snapshot(frame, now, jolted)
         alive = []
@@ -122,7 +136,7 @@ class Tracker:
         track.credit = max(track.credit + seconds * (rate + MIN_CREDIT_RATE * (rate >= 0)) / CONFIRM_SECONDS, 0.0)
         track.hits = track.hits + (rate >= 0) if track.credit else 0
         if track.credit >= 1 and track.hits >= _hits_to_confirm(period, rate):
-            track.id, track.watched, track.sure = next(self._ids), now, now
+            track.id = next(self._ids)
             self.entered.append(track)
 
     def _take_snapshot(self, frame: np.ndarray, now: float, jolted: bool) -> None:
