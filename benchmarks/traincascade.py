@@ -34,7 +34,7 @@ def main() -> None:
     faces = sample_faces(data, FACES, np.random.default_rng(0))
     with tempfile.TemporaryDirectory() as folder:
         start = time.process_time()
-        model = train(faces, [data / "backgrounds"], out=Path(folder) / "face.json", jobs=1)
+        model = train(faces, [data / "backgrounds"], out=Path(folder) / "face.json", recipe="cascade", jobs=1)
         seconds = time.process_time() - start
     ours = [recall(Detector(model), data / "faces" / name, false) for name, false in TESTS.items()]
 

@@ -39,7 +39,7 @@ def main(part: str, data: Path, out: Path) -> None:
     else:
         with tempfile.TemporaryDirectory() as folder:  # takes the report and the checkpoint
             pairs = read_pairs([caltech, fairface], 3000)
-            model = train(pairs, out=Path(folder, "eyes.json"), window=WINDOW, mirror=True, jobs=1)
+            model = train(pairs, out=Path(folder, "eyes.json"), recipe="cascade", window=WINDOW, mirror=True, jobs=1)
         write_atomically(out / "eyes.json", model.encode())
 
 

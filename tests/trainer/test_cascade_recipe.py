@@ -1,8 +1,12 @@
+"""The recipes that train a cascade alone, from end to end."""
+
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 from PIL import Image
 
 from labelled_sets import badge, clutter, coco_text, save, scene, write
@@ -10,12 +14,13 @@ from sparsecade import Detector, InputError
 from sparsecade.cli import main
 from sparsecade.detect.boxes import iou
 from sparsecade.model.loading import load_model
-from sparsecade.model.schema import LinearLayer, TableLayer
-from sparsecade_trainer import train, training
-from sparsecade_trainer.recipes.cascade import plan
-from sparsecade_trainer.recipes.checkpoint import Checkpoint
+from sparsecade.model.schema import UNNAMED, LinearLayer, TableLayer
+from sparsecade_trainer import training
+from sparsecade_trainer.recipes.cascade import plan, recipe
+from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint
 
 WINDOW = (12, 12)
+train = partial(training.train, recipe="cascade")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -26,9 +31,9 @@ def small_plans():
         return [goal._replace(samples=1000, budget=6e6, features=min(goal.features, 12)) for goal in goals]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "plan", lambda objects: small(plan.plan(objects)[::6]))
-        patch.setattr(training, "plan_added", training.plan)
-        patch.setattr(training, "plan_continued", lambda objects: small(plan.plan_continued(objects)[:2]))
+        patch.setattr(recipe, "plan", lambda objects: small(plan.plan(objects)[::6]))
+        patch.setattr(recipe, "plan_added", lambda objects: small(plan.plan_added(objects)[::6]))
+        patch.setattr(recipe, "plan_continued", lambda objects: small(plan.plan_continued(objects)[:2]))
         yield
 
 
@@ -61,7 +66,7 @@ def test_a_trained_model_finds_new_objects_and_records_its_training(trained):
     assert found_and_false(trained, map(scene, range(100, 110))) == (20, 0)
     model = load_model(trained)
     (run,), (view,) = model.training, model.views
-    assert (run.recipe, run.seed, run.objects, len(run.layers)) == ("default", 0, 50, len(view.layers))
+    assert (run.recipe, run.seed, run.objects, len(run.layers)) == ("cascade", 0, 50, len(view.layers))
     assert all(isinstance(layer, TableLayer) for layer in view.layers)
     assert view.layers[0].coarse and not view.layers[-1].coarse
     assert sorted(path.name for path in trained.parent.iterdir()) == ["badge.html", "badge.json"]
@@ -92,7 +97,7 @@ def test_a_stopped_run_harms_nothing_and_resumes_to_the_same_model(labelled, tra
 
 def test_a_checkpoint_of_another_run_or_a_damaged_one_is_not_taken_up(tmp_path):
     first = Checkpoint(tmp_path / "c", "one")
-    first.cascades[0] = training.Cascade(ending="done")
+    first.cascades[0] = Cascade(ending="done")
     first.save()
     assert Checkpoint(tmp_path / "c", "one").cascades[0].ending == "done"
     assert Checkpoint(tmp_path / "c", "two").cascades == {}
@@ -112,7 +117,10 @@ def test_continuing_appends_layers_that_remove_a_scenes_false_alarms(labelled, t
     for seed in range(200, 230):
         save(tmp_path / "footage" / f"{seed}.png", decoys(seed)[0])
     out = tmp_path / "more.json"
-    before, after = load_model(trained), train(labelled, tmp_path / "footage", out=out, continued=trained)
+    before = replace(load_model(trained), version=1, classes=UNNAMED)
+    (released := tmp_path / "released.json").write_bytes(before.encode())
+    after = training.train(labelled, tmp_path / "footage", out=out, continued=released)  # no recipe is named
+    assert after.verifier is None
     assert after.views[0].layers[: len(before.views[0].layers)] == before.views[0].layers != after.views[0].layers
     assert "(before: " in capsys.readouterr().err
     assert found_and_false(trained, map(decoys, range(300, 310)))[1] >= 10
@@ -152,6 +160,7 @@ def test_the_command_trains_past_a_broken_file_and_exits_with_1(labelled, tmp_pa
         str(labelled),
         "--backgrounds",
         str(tmp_path / "backgrounds"),
+        "--recipe=cascade",
         "--window",
         "12X12",
         "--out",
