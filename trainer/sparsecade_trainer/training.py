@@ -1,28 +1,28 @@
 """A whole training run, from pictures to a model file and its report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import joblib
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sparsecade.errors import InputError
 from sparsecade.model.loading import decode_model
-from sparsecade.model.schema import DEFAULT_THRESHOLD, Model, Pose
-from sparsecade.wording import printable
+from sparsecade.model.schema import Model, Pose
+from sparsecade.wording import counted, printable
 from sparsecade_trainer.datasets import Dataset, Problem, read_dataset
-from sparsecade_trainer.evaluation.figures import SceneFigures, score_scenes
-from sparsecade_trainer.evaluation.held_out import frame_milliseconds, scenes_of, validation_photos
-from sparsecade_trainer.material import prepare
+from sparsecade_trainer.evaluation.validation import validate
+from sparsecade_trainer.material import Material, prepare
 from sparsecade_trainer.material.photos import Photos, count_objects, read_photos, with_classes_of
 from sparsecade_trainer.material.scenes import with_scenes
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.cascade.recipe import CascadeRecipe
-from sparsecade_trainer.recipes.checkpoint import Checkpoint
+from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint
 from sparsecade_trainer.report import write_report
-from sparsecade_trainer.report.advice import advice, verdict
+from sparsecade_trainer.report.advice import advice
 from sparsecade_trainer.report.verdict import verdict_lines
 from sparsecade_trainer.request import NetworkSize, Recipe, Request
 
@@ -62,72 +62,62 @@ def train(
     if not isinstance(data, Dataset):
         data = read_dataset([data] if isinstance(data, str | Path) else data, class_name or (), for_training=True)
     backgrounds = [backgrounds] if isinstance(backgrounds, str | Path) else backgrounds
-    run = _train_with_verifier if request.method == "default" else _train_cascade
     with threadpool_limits(1):  # so that no sum depends on the number of cores
-        return run(request, data, backgrounds, jobs or joblib.cpu_count(), [] if problems is None else problems)
+        return _run(request, data, backgrounds, jobs or joblib.cpu_count(), [] if problems is None else problems)
 
 
-def _train_with_verifier(
+def _run(
     request: Request, data: Dataset, backgrounds: Sequence[str | Path], jobs: int, problems: list[Problem]
 ) -> Model:
-    from sparsecade_trainer.recipes.verifier.recipe import VerifierRecipe  # JAX takes a second to import
+    photos, material = _read(request, data, backgrounds, jobs)
+    _review(photos, len(material.crops) if material else count_objects(photos.entries))
+    checkpoint = _checkpoint(request, photos.fingerprint)
+    if material:
+        model = CascadeRecipe(request, material, checkpoint, jobs).train()
+    else:
+        from sparsecade_trainer.recipes.verifier.recipe import VerifierRecipe  # JAX takes a second to import
 
-    base, margin = request.base, request.views(facing_is_known=False)[-1].pose.margin
-    workdir, seed = request.out.parent, request.seed
-    photos = read_photos(data, backgrounds, margin=margin, grey=request.grey, workdir=workdir, seed=seed, jobs=jobs)
-    photos = with_classes_of(base.classes, photos) if base else photos
-    scenes = sum(not photo.picture.is_crop for photo in photos.entries)
-    _review(photos.problems, count_objects(photos.entries), count_objects(photos.side(held_out=True)), scenes)
-    problems += photos.problems
-
-    checkpoint, photos = _checkpoint(request, photos.fingerprint), with_scenes(photos, request.seed)
-    model = _write(request, VerifierRecipe(request, photos, checkpoint, jobs).train())
-    checkpoint.remove()
-    before = _figures(base, photos, jobs) if base else None
-    for line in verdict_lines(_figures(model, photos, jobs), before, frame_milliseconds(model, photos)):
-        say(printable(line))
-    say(f"Wrote {request.out}")
-    return model
-
-
-def _figures(model: Model, photos: Photos, jobs: int) -> SceneFigures:
-    scenes = scenes_of(model, photos, validation_photos(photos), jobs)
-    return score_scenes(scenes, DEFAULT_THRESHOLD, classes=photos.classes)
-
-
-def _train_cascade(
-    request: Request, data: Dataset, backgrounds: Sequence[str | Path], jobs: int, problems: list[Problem]
-) -> Model:
-    out, window = request.out, request.base.window if request.base else request.window
-    material = prepare(data, backgrounds, window=window, workdir=out.parent, seed=request.seed, jobs=jobs)
-    _review(material.problems, len(material.crops), int(material.held_out.sum()), len(material.backgrounds))
-    say("A {}x{} window".format(*material.window))
-    problems += material.problems
-
-    checkpoint, classes = _checkpoint(request, material.fingerprint), data.classes[:1] or ("object",)
-    model, cascade, held, before = CascadeRecipe(request, material, classes, checkpoint, jobs).train()
+        model = VerifierRecipe(request, with_scenes(photos, request.seed), checkpoint, jobs).train()
     model = _write(request, model)
-    tips, report = advice(material, cascade, held), out.with_suffix(".html")
-    write_report(report, model, material, held, [np.array(stage) for stage in cascade.stages], tips, jobs)
     checkpoint.remove()
-    for line in (verdict(held, before), *tips, f"Wrote {out} and its report, {report}"):
-        say(line)
+
+    validation = validate(model, request.base, photos, jobs)
+    tips = advice(validation, model, photos, request.effort)
+    stages = checkpoint.cascades.get(0, Cascade()).stages
+    report = write_report(request.out, model, photos, validation, tips, stages)
+    for line in ("", *verdict_lines(validation), *tips, f"Wrote {request.out} and its report, {report}"):
+        say(printable(line))
+    problems += photos.problems
     return model
 
 
-def _review(problems: list[Problem], objects: int, held: int, backgrounds: int) -> None:
-    """Say what was read, and stop if it cannot be enough."""
-    failures = [problem for problem in problems if problem.failed]
-    notes = [problem for problem in problems if not problem.failed]
+def _read(
+    request: Request, data: Dataset, backgrounds: Sequence[str | Path], jobs: int
+) -> tuple[Photos, Material | None]:
+    """The photos, with the classes of the model that is built on; and for a cascade alone, its material."""
+    base, margin = request.base, request.views(facing_is_known=False)[-1].pose.margin
+    options: dict[str, Any] = {"margin": margin, "workdir": request.out.parent, "seed": request.seed, "jobs": jobs}
+    if request.method == "default":
+        photos = read_photos(data, backgrounds, grey=request.grey, **options)
+        return with_classes_of(base.classes, photos) if base else photos, None
+    material = prepare(data, backgrounds, window=base.window if base else request.window, **options)
+    return replace(material.photos, classes=base.classes) if base else material.photos, material
+
+
+def _review(photos: Photos, objects: int) -> None:
+    """Say what was read, and stop if so many usable objects cannot be enough."""
+    failures = [problem for problem in photos.problems if problem.failed]
+    notes = [problem for problem in photos.problems if not problem.failed]
     for problem in failures + notes[:_LISTED_PROBLEMS]:
         say(str(problem))
     if len(notes) > _LISTED_PROBLEMS:
         say(f"... and {len(notes) - _LISTED_PROBLEMS} more, which the report lists")
-    if objects < MIN_OBJECTS or held in (0, objects):
+    training, held = (count_objects(photos.side(held_out=side)) for side in (False, True))
+    if objects < MIN_OBJECTS or not (training and held):
         raise InputError(f"training needs at least {MIN_OBJECTS} objects, in pictures that differ, and has {objects}")
-    if not backgrounds:
+    if not (pictures := sum(not photo.picture.is_crop for photo in photos.entries)):
         raise InputError("crops hold no background: add --backgrounds with photos or video that lack the object")
-    say(f"{objects:,} objects ({held:,} held back), {backgrounds:,} pictures with background")
+    say(f"{training + held:,} objects ({held:,} for validation), {counted(pictures, 'picture')} with background")
 
 
 def _checkpoint(request: Request, fingerprint: str) -> Checkpoint:

@@ -32,7 +32,7 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 )
 @click.option("--mirror", is_flag=True, help="Mirror images count too.  [default: from the data]")
 @click.option("--continue", "continued", metavar="NAME|FILE", help="Improve this model, in place of starting afresh.")
-@click.option("--add-view", metavar="NAME|FILE", help="Add a cascade for another pose to this model.")
+@click.option("--add-view", metavar="NAME|FILE", help="Add another pose to this model.")
 @click.option(
     "--tilt", type=click.FloatRange(-180, 180), default=0, metavar="DEGREES", help="Turn the examples clockwise."
 )
@@ -69,7 +69,7 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
 )
 @click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="Threads.  [default: every core]")
 def command(data: tuple[Path, ...], backgrounds: tuple[Path, ...], **options: Any) -> None:
-    """Train a detector on labelled photos (COCO, VOC, YOLO, OpenCV) or on folders of crops.
+    """Train a detector on labelled photos (COCO, VOC, YOLO, CVAT, Label Studio and others) or on crops.
 
     A report is written beside the model. After Ctrl-C, the same command goes on from where it stopped.
 

@@ -1,121 +1,89 @@
-"""Judging a model on the pictures that training never saw, with the runtime's own detector."""
+"""Validation of a finished model: what `detect` finds in the files that training never saw, and how fast."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+import timeit
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from sparsecade.detect.detector import Detector
-from sparsecade.model.schema import Model
-from sparsecade.parallel import cores
-from sparsecade_trainer.evaluation.scoring import FALSE, Curve, Scene, match
-from sparsecade_trainer.material import Material
-from sparsecade_trainer.material.window import in_window_shape
+from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
+from sparsecade_trainer.datasets import Picture
+from sparsecade_trainer.datasets.loading import map_pictures
+from sparsecade_trainer.evaluation.figures import SceneFigures, score_scenes
+from sparsecade_trainer.evaluation.held_out import sample_of, scene_of, validation_photos
+from sparsecade_trainer.evaluation.scoring import Scene
+from sparsecade_trainer.material.photos import Photo, Photos
 
-SAMPLE_PIXELS = 4_000_000
-_MAX_FALSE_IN_SAMPLE = 800
-_MARGIN = 0.25  # of a crop's size, on each side
+FRAME = (640, 480)
+SEARCHED_PIXELS = 100_000_000  # of training pictures, for labels that are wrong or missing
+_TIMED_FRAMES = 12
+
+
+class Scanned(NamedTuple):
+    """A photo, and what the model found in its file."""
+
+    photo: Photo
+    scene: Scene
 
 
 @dataclass(frozen=True)
 class Validation:
-    """The score of each held-out object, 0 for a miss, and of each false detection on the held-out pictures."""
+    """The figures are those of `held_out`. `before` are the same for the model that was built on."""
 
-    objects: np.ndarray  # indices into the material's crops
-    object_scores: np.ndarray
-    false_scores: np.ndarray
-    megapixels: float  # that false detections were counted on
-    backgrounds: np.ndarray  # indices of those pictures
+    held_out: list[Scanned]
+    training: list[Scanned]  # a sample
+    figures: SceneFigures
+    before: SceneFigures | None
+    milliseconds: float  # for a frame
 
     @property
-    def pictures(self) -> int:
-        """How many pictures were scanned for false detections."""
-        return len(self.backgrounds)
-
-    def rescaled(self, old_halfway: float, new_halfway: float) -> "Validation":
-        """The scores that the model gives once its `halfway` is changed."""
-
-        def rescale(scores: np.ndarray) -> np.ndarray:
-            return scores * old_halfway / (scores * old_halfway + (1 - scores) * new_halfway)
-
-        return replace(self, object_scores=rescale(self.object_scores), false_scores=rescale(self.false_scores))
-
-    def curve(self) -> Curve:
-        """Recall against false detections."""
-        return Curve.of(self.object_scores[self.object_scores > 0], self.false_scores, len(self.objects))
+    def whole_photos(self) -> list[Scanned]:
+        """The validation pictures that are not crops, and so can show false detections."""
+        return [each for each in self.held_out if not each.photo.picture.is_crop]
 
 
-class Scanned(NamedTuple):
-    """What the detector made of one background."""
+def validate(model: Model, base: Model | None, photos: Photos, jobs: int) -> Validation:
+    """Scan the files themselves: the stored photos may be shrunk, or have lost their colour."""
+    detector, earlier = Detector(model, threshold=0), base and Detector(base, threshold=0)
+    training = [photo for photo in photos.side(held_out=False) if photo.picture.complete and not photo.picture.is_crop]
+    by_file: dict[tuple[Path, int | None], list[tuple[Photo, bool]]] = defaultdict(list)
+    for held, chosen in ((True, validation_photos(photos)), (False, sample_of(training, SEARCHED_PIXELS))):
+        for photo in chosen:
+            by_file[photo.picture.path, photo.picture.frame].append((photo, held))
 
-    box_scores: np.ndarray  # for each labelled box, 0 if it was missed
-    false_boxes: np.ndarray
-    false_scores: np.ndarray
-    pixels: int
+    def scan(picture: Picture, image: np.ndarray) -> list[tuple[bool, Scanned, Scene | None]]:
+        rows = []
+        for photo, held in by_file[picture.path, picture.frame]:
+            before = scene_of(earlier, photo, image, photos.classes) if earlier and held else None
+            rows.append((held, Scanned(photo, scene_of(detector, photo, image, photos.classes)), before))
+        return rows
 
-
-def judge(model: Model, material: Material, jobs: int | None = None, like: Validation | None = None) -> Validation:
-    """Objects from photos are sought in their photo, and those given as crops in their padded crop.
-
-    With `like`, the backgrounds are those of that judgement, so that the false detections can be compared.
-    """
-    indices = np.flatnonzero(material.backgrounds.held_out) if like is None else like.backgrounds
-    scanned = scan_backgrounds(model, material, indices, jobs, whole=like is not None)
-
-    detector = Detector(model, threshold=0)
-    truth = np.array([[0.5, 0.5, 2, 2]]) * np.tile(material.window, 2)
-
-    def score(index: int) -> float:
-        origin = material.origins[index]
-        if origin.background in scanned:
-            return scanned[origin.background].box_scores[origin.row]
-        scene = Scene.of(truth, np.array([False]), detector.detect(material.crops[index]))
-        return scene.scores[match(scene) == 0].sum()
-
-    objects = np.flatnonzero(material.held_out)
+    pictures = [sides[0][0].picture for sides in by_file.values()]
+    scanned, unread = map_pictures(scan, pictures, jobs, "Validating", colour=detector.needs_colour)
+    photos.problems.extend(unread)
+    rows = [row for file in scanned for row in file]
+    held_out = [each for held, each, _ in rows if held]
+    score = partial(score_scenes, threshold=DEFAULT_THRESHOLD, classes=photos.classes)
     return Validation(
-        objects=objects,
-        object_scores=np.array([score(index) for index in objects.tolist()], float),
-        false_scores=np.concatenate([np.empty(0), *(each.false_scores for each in scanned.values())]),
-        megapixels=sum(each.pixels for each in scanned.values()) / 1e6,
-        backgrounds=np.array(list(scanned), int),
+        held_out=held_out,
+        training=[each for held, each, _ in rows if not held],
+        figures=score([each.scene for each in held_out]),
+        before=score([before for *_, before in rows if before is not None]) if base else None,
+        milliseconds=frame_milliseconds(model, photos),
     )
 
 
-def scan_backgrounds(
-    model: Model, material: Material, indices: np.ndarray, jobs: int | None, *, whole: bool = False
-) -> dict[int, Scanned]:
-    """Scan backgrounds at threshold 0. One that is no larger than the given crops is padded as they are.
-
-    A model that fires almost everywhere is slow to scan, and a sample says as much about it. So unless the `whole`
-    is asked for, such a model gets only the sample.
-    """
-    detector = Detector(model, threshold=0)
-    crop_sizes = [origin.box[:1:-1] for origin in material.origins if origin.background is None]
-    crop_shape = np.median(crop_sizes, axis=0) * (1 + _MARGIN) if crop_sizes else np.zeros(2)
-
-    def scan(index: int) -> Scanned:
-        grey, boxes, ignore, _ = material.backgrounds[index]
-        down = across = 0
-        if not len(boxes) and (grey.shape <= crop_shape).all():
-            down, across = (round(side * _MARGIN) for side in grey.shape)
-            grey = cv2.copyMakeBorder(grey, down, down, across, across, cv2.BORDER_REFLECT)
-        truth = boxes.copy()
-        for row in np.flatnonzero(~ignore):
-            truth[row] = in_window_shape(boxes[row], material.window)
-        scene = Scene.of(truth, ignore, detector.detect(grey))
-        outcome = match(scene)
-        box_scores = np.zeros(len(boxes))
-        box_scores[outcome[outcome >= 0]] = scene.scores[outcome >= 0]
-        false = outcome == FALSE
-        return Scanned(box_scores, scene.found[false] - (across, down, 0, 0), scene.scores[false], grey.size)
-
-    order = np.random.default_rng(0).permutation(indices).tolist()
-    sample = order[: np.searchsorted(np.cumsum(material.backgrounds.pixels[order]), SAMPLE_PIXELS) + 1]
-    with ThreadPoolExecutor(jobs or cores()) as pool:
-        scanned = list(pool.map(scan, sample))
-        if whole or sum(len(each.false_scores) for each in scanned) <= _MAX_FALSE_IN_SAMPLE:
-            scanned += pool.map(scan, order[len(sample) :])
-    return dict(zip(order, scanned, strict=False))
+def frame_milliseconds(model: Model, photos: Photos) -> float:
+    """The median time of one thread for a 640x480 frame, filled from pictures that need little enlarging."""
+    detector, times = Detector(model), []
+    least = min(FRAME[0] * FRAME[1], max(photo.file_pixels for photo in photos.entries)) / 4
+    larger = [photo for photo in photos.entries if photo.file_pixels >= least]
+    for photo in larger[:: -(-len(larger) // _TIMED_FRAMES)]:
+        frame = cv2.resize(photos.image(photo), FRAME, interpolation=cv2.INTER_AREA)
+        times.append(min(timeit.repeat(partial(detector.find, frame), repeat=3, number=1)))
+    return 1000 * float(np.median(times))

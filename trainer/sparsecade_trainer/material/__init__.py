@@ -1,4 +1,4 @@
-"""What training draws on: crops of the objects in memory, backgrounds on disk, and the held-out side of both."""
+"""What training draws on: the photos on disk, their validation split, and what each recipe keeps of them in memory."""
 
 from sparsecade_trainer.material.preparation import Material, Origin, prepare
 from sparsecade_trainer.material.spool import Background, Backgrounds

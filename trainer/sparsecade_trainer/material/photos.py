@@ -25,11 +25,20 @@ from sparsecade_trainer.material.split import SHARE_OF_A_SMALL_SET, split_pictur
 from sparsecade_trainer.material.spool import Spool
 
 IGNORE = -1  # the class of a box that is neither an example nor a background
-USUAL_PIXELS, MAX_PIXELS = 400_000, 16_000_000  # a photo is shrunk to the first, unless it has small objects
-DETAIL = 40  # pixels that shrinking leaves to a side of the smallest object
+MAX_PIXELS = 16_000_000  # of a stored photo
 SPOOL_BYTES = 8_000_000_000
 MIN_SIDE = 2  # of a box, in pixels
 _GREY_TOLERANCE = 2.0  # the mean distance between the channels of a picture that has no colour
+
+
+class Detail(NamedTuple):
+    """A photo is shrunk to `pixels`, but no further than leaves `object_side` pixels to its smallest object."""
+
+    pixels: float
+    object_side: float
+
+
+USUAL_DETAIL = Detail(pixels=400_000, object_side=40)
 
 
 class Photo(NamedTuple):
@@ -46,6 +55,11 @@ class Photo(NamedTuple):
     def objects(self) -> np.ndarray:
         """The boxes that are examples."""
         return self.boxes[self.classes != IGNORE]
+
+    @property
+    def file_pixels(self) -> float:
+        """The picture's area before it was shrunk."""
+        return self.shape[0] * self.shape[1] / self.zoom**2
 
     @property
     def name(self) -> str:
@@ -74,6 +88,11 @@ class Photos:
         """The training pictures, or the validation pictures."""
         return [photo for photo, held in zip(self.entries, self.held_out, strict=True) if held == held_out]
 
+    def class_counts(self) -> np.ndarray:
+        """How many examples each class has."""
+        numbers = np.concatenate([photo.classes for photo in self.entries])
+        return np.bincount(numbers[numbers != IGNORE], minlength=len(self.classes))
+
     @cached_property
     def channels(self) -> Literal[1, 3]:
         """3 if a tenth of the pictures with objects have colour, else 1."""
@@ -98,6 +117,7 @@ def read_photos(
     *,
     margin: float = 0.0,
     grey: bool = False,
+    detail: Detail = USUAL_DETAIL,
     workdir: Path | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -113,14 +133,14 @@ def read_photos(
 
     spool = Spool(workdir)
     count = sum(FRAMES_OF_A_VIDEO if p.frame is None and is_video(p.path.name) else not p.is_crop for p in pictures)
-    work = partial(_store, classes=classes, margin=margin, spool=spool, allowance=SPOOL_BYTES // max(count, 1))
+    allowance = SPOOL_BYTES // max(count, 1)
+    work = partial(_store, classes=classes, margin=margin, detail=detail, spool=spool, allowance=allowance)
     read, unread = map_pictures(work, pictures, jobs, "Reading", colour=not grey)
     problems = labelled.problems + plain.problems + unread + [problem for each in read for problem in each.problems]
     read = [each for each in read if len(each.photo.objects) or each.photo.picture.complete]
     entries = [each.photo for each in read]
     if not count_objects(entries):
-        cause = f" The first of {len(problems)} problems: {problems[0]}" if problems else ""
-        raise InputError(f"{', '.join(labelled.names) or 'The data'}: no usable object to train on.{cause}")
+        raise no_objects(labelled, problems)
 
     objects, signatures = [len(photo.objects) for photo in entries], np.array([each.signature for each in read])
     held = split_pictures([photo.picture for photo in entries], signatures, objects, seed)
@@ -128,6 +148,12 @@ def read_photos(
         entries, held = _split_within(entries, held, int(np.argmax(objects)))
     fingerprint = hashlib.sha256(repr((classes, held.tolist(), [each.checksum for each in read])).encode())
     return Photos(entries, held, classes, spool, problems, labelled.names + plain.names, fingerprint.hexdigest()[:16])
+
+
+def no_objects(dataset: Dataset, problems: list[Problem]) -> InputError:
+    """The error for inputs that leave nothing to train on."""
+    cause = f" The first of {len(problems)} problems: {problems[0]}" if problems else ""
+    return InputError(f"{', '.join(dataset.names) or 'The data'}: no usable object to train on.{cause}")
 
 
 def with_classes_of(known: tuple[str, ...], photos: Photos) -> Photos:
@@ -148,12 +174,20 @@ def with_classes_of(known: tuple[str, ...], photos: Photos) -> Photos:
 
 
 def _store(
-    picture: Picture, image: np.ndarray, *, classes: tuple[str, ...], margin: float, spool: Spool, allowance: int
+    picture: Picture,
+    image: np.ndarray,
+    *,
+    classes: tuple[str, ...],
+    margin: float,
+    detail: Detail,
+    spool: Spool,
+    allowance: int,
 ) -> _Read:
     height, width = image.shape[:2]
     boxes = np.array([label.box for label in picture.labels], float).reshape(-1, 4)
-    starts = (boxes[:, :2] - margin * boxes[:, 2:]).clip(0, (width, height))
-    stops = (boxes[:, :2] + (1 + margin) * boxes[:, 2:]).clip(0, (width, height))
+    starts, stops = boxes[:, :2] - margin * boxes[:, 2:], boxes[:, :2] + (1 + margin) * boxes[:, 2:]
+    if not picture.is_crop:  # a crop gets surroundings later, for its margin to lie in
+        starts, stops = starts.clip(0, (width, height)), stops.clip(0, (width, height))
     boxes, numbers, problems = np.hstack([starts, stops - starts]), [], []
     for label, box in zip(picture.labels, boxes, strict=True):
         if (empty := box[2:].min() < MIN_SIDE) and not label.ignore:
@@ -163,7 +197,7 @@ def _store(
     kinds = np.array(numbers, np.int64)
 
     smallest = np.sqrt(boxes[kinds != IGNORE, 2:].prod(axis=1)).min(initial=math.inf)
-    zoom = max(math.sqrt(USUAL_PIXELS / (width * height)), DETAIL / smallest)
+    zoom = max(math.sqrt(detail.pixels / (width * height)), detail.object_side / smallest)
     zoom = min(zoom, math.sqrt(min(allowance * height * width / image.size, MAX_PIXELS) / (width * height)), 1)
     if zoom < 1:
         image = cv2.resize(image, (math.ceil(width * zoom), math.ceil(height * zoom)), interpolation=cv2.INTER_AREA)
@@ -171,7 +205,8 @@ def _store(
     grey = as_grey(image)
     if image.ndim == 3 and np.abs(image[::4, ::4] - grey[::4, ::4, None].astype(np.int16)).mean() < _GREY_TOLERANCE:
         image = grey
-    checksum = zlib.crc32(boxes.tobytes() + kinds.tobytes(), zlib.crc32(np.ascontiguousarray(image).data))
+    facing = repr([label.facing for label in picture.labels]).encode()
+    checksum = zlib.crc32(boxes.tobytes() + kinds.tobytes() + facing, zlib.crc32(np.ascontiguousarray(image).data))
     return _Read(
         Photo(picture, spool.write(image), image.shape, zoom, boxes, kinds), signature(grey), checksum, problems
     )

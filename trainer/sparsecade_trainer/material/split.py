@@ -1,4 +1,4 @@
-"""Choosing the pictures that training never sees."""
+"""The validation split: choosing the pictures that training never sees."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from sparsecade_trainer.material.duplicates import group_duplicates
 
 SHARE, SHARE_OF_A_SMALL_SET = 0.1, 0.2
 SMALL_SET = 1000
-LARGEST_GROUP = 1 / 3  # of its stratum
-SMALLEST_STRATUM = 5  # inputs with fewer pictures are pooled for the split
+MAX_GROUP_SHARE = 1 / 3  # of its stratum
+MIN_STRATUM = 5  # inputs with fewer pictures are pooled for the split
 MIN_LISTED = 5  # objects in a set's own validation split, for it to be enough
 
 
@@ -25,7 +25,7 @@ def split_pictures(
     families = [p.path.name.partition(".rf.")[0] if ".rf." in p.path.name else f"/{n}" for n, p in enumerate(pictures)]
     kinds = [(not n, p.source, "" if p.frame is None else str(p.path)) for p, n in zip(pictures, objects, strict=True)]
     counts = Counter(kinds)
-    kinds = [kind if counts[kind] >= SMALLEST_STRATUM else (kind[0], 0, "*") for kind in kinds]
+    kinds = [kind if counts[kind] >= MIN_STRATUM else (kind[0], 0, "*") for kind in kinds]
     numbers = {kind: number for number, kind in enumerate(sorted(set(kinds)))}
     strata = np.array([numbers[kind] for kind in kinds])
     held = hold_out(group_duplicates(signatures, families), strata, np.maximum(objects, 1), seed)
@@ -53,7 +53,7 @@ def hold_out(groups: np.ndarray, strata: np.ndarray, weights: np.ndarray, seed: 
         sizes = np.bincount(local, weights[members])
         share = SHARE_OF_A_SMALL_SET if sizes.sum() < SMALL_SET else SHARE
         fewest = 1 / share if len(names) > 1 else 2  # pictures in a group that can be cut
-        large = (sizes > LARGEST_GROUP * sizes.sum()) & (np.bincount(local) >= fewest)
+        large = (sizes > MAX_GROUP_SHARE * sizes.sum()) & (np.bincount(local) >= fewest)
         quota = share * sizes[~large].sum()
 
         taken = sum(size for name, size in zip(names[~large], sizes[~large], strict=True) if side.get(name))

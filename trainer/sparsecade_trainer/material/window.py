@@ -9,7 +9,7 @@ from sparsecade.model.schema import MAX_SIDE, MIN_SIDE
 from sparsecade_trainer.datasets.records import Rectangle
 
 AREA = 576
-SHORTEST_SIDE = 12
+MIN_SHORT_SIDE = 12
 SMALL_BOX = 0.2  # the quantile of the boxes' sizes that the window does not exceed
 MIN_SIZE = 2 / 3  # of the window's; smaller objects would be mostly blur
 MAX_STRETCH = 2.0  # beyond this, no box of the window's shape overlaps the object's by much more than half
@@ -20,7 +20,7 @@ def derive_window(sizes: np.ndarray) -> tuple[int, int]:
     """A window of about 576 pixels in the median shape of boxes of these (n, 2) widths and heights."""
     root = math.sqrt(np.median(sizes[:, 0] / sizes[:, 1]))
     stretch = max(root, 1 / root)
-    side = max(math.sqrt(AREA), SHORTEST_SIDE * stretch)
+    side = max(math.sqrt(AREA), MIN_SHORT_SIDE * stretch)
     side = min(side, float(np.quantile(np.sqrt(sizes.prod(axis=1)), SMALL_BOX)), MAX_SIDE / stretch)
     width, height = (min(max(round(length), MIN_SIDE), MAX_SIDE) for length in (side * root, side / root))
     return width, height
@@ -37,7 +37,7 @@ def in_window_shape(box: Rectangle, window: tuple[int, int]) -> Rectangle:
     return box[0] + (box[2] - width) / 2, box[1] + (box[3] - height) / 2, width, height
 
 
-def oddity(box: Rectangle, window: tuple[int, int], shape: tuple[int, ...]) -> str | None:
+def why_unsuitable(box: Rectangle, window: tuple[int, int], shape: tuple[int, ...]) -> str | None:
     """Why a box in an image of this shape is no good example, if it is none."""
     x, y, width, height = box
     if zoom(box, window) < MIN_SIZE:

@@ -1,57 +1,71 @@
-"""What a finished run tells the user: how good the model is, and what would make it better."""
+"""What would make a model better. Each line answers a fault that the validation showed."""
 
-import numpy as np
-
-from sparsecade.model.schema import DEFAULT_THRESHOLD
+from sparsecade.model.schema import Model
+from sparsecade.wording import counted
+from sparsecade_trainer.evaluation.figures import SceneFigures
 from sparsecade_trainer.evaluation.validation import Validation
-from sparsecade_trainer.material import Material
-from sparsecade_trainer.recipes.checkpoint import Cascade
+from sparsecade_trainer.material.photos import Photos
+from sparsecade_trainer.report.verdict import GOOD_F1, lacks_background, listed, weak_classes
 
-FEW_OBJECTS = 300
-FEW_MEGAPIXELS = 20
-GOOD_RECALL = 0.85
-WEAK_LAYER = 0.8  # the false rate of a layer that hardly helps
-
-
-def recall(held: Validation) -> float:
-    """The share of held-out objects that the default threshold keeps."""
-    return float(np.mean(held.object_scores >= DEFAULT_THRESHOLD))
+FEW_EXAMPLES = 200  # of a class
+MIN_CONFUSED, MIN_CONFUSED_SHARE = 3, 0.1  # of a class's validation objects, for a confusion to be worth a line
+MIN_F1_LOSS = 0.02  # against the model that was built on, for that one to be the better
 
 
-def false_alarms(held: Validation) -> int:
-    """The false detections on held-out pictures at the default threshold."""
-    return int(np.sum(held.false_scores >= DEFAULT_THRESHOLD))
+def advice(validation: Validation, model: Model, photos: Photos, effort: float = 1.0) -> list[str]:
+    """Most useful first. A good model is never said to lack examples."""
+    figures, lines = validation.figures, []
+    if not figures.objects:
+        return ["Correct the labels that could not be read, and train again."]
+    if validation.before and validation.before.f1 > figures.f1 + MIN_F1_LOSS:
+        lines.append("The model that this one builds on does better on these pictures: keep that one.")
+    if lacks_background(validation):
+        lines.append("Add whole photos or video without the object, with --backgrounds.")
+    examples = dict(zip(photos.classes, photos.class_counts().tolist(), strict=True))
+    if figures.f1 < GOOD_F1:
+        lines += _for_the_whole(figures, model, sum(examples.values()), effort)
+    if weak := weak_classes(figures):
+        counts = listed([f"{name} ({examples[name]:,})" for name in weak])
+        rare = all(examples[name] < FEW_EXAMPLES for name in weak)
+        lines.append(f"Label more of {counts}." if rare else f"Check that every {listed(weak)} is labelled, and alike.")
+    return lines + _for_confusions(figures) or [
+        "Try it on your own camera. If that gives false detections, remove them with --continue and footage of it."
+    ]
 
 
-def verdict(held: Validation, before: Validation | None) -> str:
-    """The held-out result in one sentence, beside that of the model that was built on."""
-    was_found, was_false = (
-        (f" (before: {recall(before):.1%})", f" (before: {false_alarms(before)})") if before else ("", "")
-    )
-    return (
-        f"On pictures that were held back, the model finds {recall(held):.1%}{was_found} of {len(held.objects):,} "
-        f"objects, with {false_alarms(held)}{was_false} false alarms in {held.pictures:,} background pictures."
-    )
-
-
-def advice(material: Material, cascade: Cascade, held: Validation) -> list[str]:
-    """What to do for a better model, most useful first."""
+def _for_the_whole(figures: SceneFigures, model: Model, examples: int, effort: float) -> list[str]:
     lines = []
-    if len(material.crops) < FEW_OBJECTS:
+    if not model.verifier:
         lines.append(
-            f"More examples would help most: there are {len(material.crops)}, and a few hundred do much better."
+            "A cascade alone suits only rigid, upright objects of one shape. Train a new model with the default "
+            "recipe, which adds a verifier."
         )
-    if (megapixels := material.backgrounds.pixels.sum() / 1e6) < FEW_MEGAPIXELS:
+    if effort < 1:
+        lines.append(f"This was a short run, at --effort {effort:g}. Leave that option out.")
+    if examples < FEW_EXAMPLES * len(figures.classes):
         lines.append(
-            f"There are only {megapixels:.1f} megapixels of background, so other scenes may give false alarms. "
-            "Add photos or video without the object, with --backgrounds."
+            f"Label more photos. These have {counted(examples, 'object')}; aim for {FEW_EXAMPLES} or more of a class."
         )
-    late = [rates.false_rate for rates in cascade.rates[-3:]]
-    if recall(held) < GOOD_RECALL and late and min(late) > WEAK_LAYER:
+    elif model.verifier and effort >= 1:
+        lines.append(f"Train for longer, with --effort {3 * effort:g}.")
+    if figures.precision is not None and figures.precision < figures.recall:
         lines.append(
-            "The last layers reject little. Either the objects vary too much for one cascade (train each pose with "
-            "--add-view), or the backgrounds hold objects without a box (see the report's strongest negatives)."
+            "Look at the report's false detections. Label those that show your object; for the others, add pictures "
+            "of such things with --backgrounds."
         )
-    elif recall(held) < GOOD_RECALL:
-        lines.append("Many objects are missed: look for loose boxes and odd poses among the report's worst misses.")
-    return lines or ["If your own scene gives false alarms, remove them with --continue and footage of it."]
+    else:
+        lines.append("Look at the report's missed objects. Correct their boxes, or add photos of that kind.")
+    return lines
+
+
+def _for_confusions(figures: SceneFigures) -> list[str]:
+    pairs = [
+        (count, name, other)
+        for name, others in figures.confusions.items()
+        for other, count in others.items()
+        if count >= max(MIN_CONFUSED, MIN_CONFUSED_SHARE * figures.classes[name].objects)
+    ]
+    return [
+        f"The class {name} is taken for {other} {count:,} times. Check their labels, or merge them with --class."
+        for count, name, other in sorted(pairs, reverse=True)[:1]
+    ]

@@ -5,12 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsecade.detect.proposals import SURROUND
+from sparsecade.io.arrays import as_grey
 from sparsecade.model.features import CELLS
+from sparsecade.model.schema import Model
 from sparsecade_trainer.evaluation.scoring import Curve
+from sparsecade_trainer.material.photos import Photos
+from sparsecade_trainer.material.window import cut_crop
 from sparsecade_trainer.report.pictures import data_url
 
 MAX_OUTLINES = 10
-WIDTH, HEIGHT = 560, 260  # of the chart's plotting area
+MEAN_PHOTOS, MEAN_OBJECTS_OF_A_PHOTO = 300, 10
+WIDTH, HEIGHT = 320, 200  # of the chart's plotting area
 
 
 class Stage(NamedTuple):
@@ -19,6 +25,18 @@ class Stage(NamedTuple):
     features: int
     glow: str
     outlines: list[list[int]]
+
+
+def mean_object(model: Model, photos: Photos) -> np.ndarray:
+    """The mean of the objects as the first window holds them, at twice its size and at full contrast."""
+    (width, height), crops = model.window, []
+    labelled = [photo for photo in photos.entries if len(photo.objects)]
+    for photo in labelled[:: -(-len(labelled) // MEAN_PHOTOS)]:
+        grey, boxes = as_grey(photos.image(photo)), photo.objects[:MEAN_OBJECTS_OF_A_PHOTO]
+        room = boxes[:, 2:] * (SURROUND - 1 if model.verifier else 0)
+        crops += [cut_crop(grey, box, model.window) for box in boxes + np.hstack([-room / 2, room])]
+    mean = np.mean(crops, axis=0)[height // 2 :, width // 2 :][: 2 * height, : 2 * width]
+    return ((mean - mean.min()) * 255 / max(np.ptp(mean), 1)).astype(np.uint8)
 
 
 def stage(features: np.ndarray, window: tuple[int, int]) -> Stage:
@@ -56,6 +74,7 @@ def chart(curve: Curve, threshold: float) -> Chart:
     """The curve as steps, on an axis that is logarithmic in 1 + false, with the default threshold marked."""
     counts = [0, *(digit * 10**power for power in range(10) for digit in (1, 3))]
     counts = counts[: max(int(np.searchsorted(counts, curve.false[-1])), 3) + 1]
+    ticks = counts if len(counts) <= 7 else [0, *counts[1::2]]
     marked = curve.at_threshold(threshold)
     floor = 0.5 if curve.recall[curve.at_false(0)] >= 0.5 and curve.recall[marked] >= 0.5 else 0
 
@@ -70,6 +89,6 @@ def chart(curve: Curve, threshold: float) -> Chart:
     return Chart(
         " ".join(f"{x},{y}" for x, y in points),
         places[marked],
-        [(across(count), f"{count:,}") for count in counts],
+        [(across(count), f"{count:,}") for count in ticks],
         [(down(recall), f"{recall:.0%}") for recall in np.linspace(floor, 1, 6)],
     )

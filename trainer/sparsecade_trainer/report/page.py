@@ -1,7 +1,8 @@
 """Filling in the report's template."""
 
-import math
+import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,14 +11,15 @@ import numpy as np
 
 from sparsecade.io.files import write_atomically
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
+from sparsecade_trainer.evaluation.scoring import pooled_curve
 from sparsecade_trainer.evaluation.validation import Validation
-from sparsecade_trainer.material import Material
-from sparsecade_trainer.report import drawings, pictures
+from sparsecade_trainer.material.photos import Photos, count_objects
+from sparsecade_trainer.report import drawings, pictures, verdict
 
 _THRESHOLDS = (0.1, 0.3, DEFAULT_THRESHOLD, 0.7, 0.9)
-_FIRST_FEATURES = 20
+_FIRST_FEATURES = 18
 _MAX_PROBLEMS = 500
-_TILE_AREA = 96 * 96  # on the page, in CSS pixels
+_MAX_CONFUSIONS = 20
 # How the template starts. Reports of earlier releases must go on matching.
 _HEAD = re.compile(
     rb'\s*<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*(<meta [^>]*>\s*)+<title>sparsecade training report<'
@@ -32,19 +34,42 @@ def is_report(path: Path) -> bool:
         return _HEAD.match(file.read(2000)) is not None
 
 
+def detect_command(model_file: Path, validation: Validation, photos: Photos) -> str:
+    """A command that draws the model's boxes on a validation photo, run from the current folder."""
+    scanned = sorted(
+        validation.held_out,
+        key=lambda each: (
+            each.photo.picture.frame is not None,
+            each.photo.picture.is_crop,
+            not (each.scene.scores >= DEFAULT_THRESHOLD).any(),
+        ),
+    )
+    picture = (scanned[0].photo if scanned else photos.entries[0]).picture.path
+    return shlex.join(["sparsecade", "detect", _typed(picture), "--model", _typed(model_file), "--draw", "found"])
+
+
+def _typed(path: Path) -> str:
+    """A path as short as it can be typed, and never like an option."""
+    path = path.absolute()
+    text = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return f".{os.sep}{text}" if text.startswith("-") else text
+
+
 def write_report(
-    path: Path,
+    model_file: Path,
     model: Model,
-    material: Material,
-    held_out: Validation,
-    stages: Sequence[np.ndarray],
+    photos: Photos,
+    validation: Validation,
     advice: Sequence[str],
-    jobs: int | None = None,
-) -> None:
-    """Write the report. `stages` are the feature rows that one layer had left after each selection stage."""
-    curve = held_out.curve()
-    first_features = np.concatenate([layer.feature_array() for layer in model.views[0].layers])[:_FIRST_FEATURES]
+    stages: Sequence[Sequence[Sequence[int]]] = (),
+) -> Path:
+    """Write the report beside the model. `stages` are the features that a layer had after each selection stage."""
+    curve = pooled_curve([each.scene for each in validation.held_out])
     points = {threshold: curve.at_threshold(threshold) for threshold in _THRESHOLDS}
+    first_features = np.concatenate([layer.feature_array() for layer in model.views[0].layers])[:_FIRST_FEATURES]
+    confusions = [
+        (count, name, other) for name, row in validation.figures.confusions.items() for other, count in row.items()
+    ]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -54,21 +79,33 @@ def write_report(
     )
     page = environment.get_template("report.html.jinja").render(
         model=model,
-        material=material,
-        held_out=held_out,
+        file=_typed(model_file),
+        kilobytes=round(len(model.encode()) / 1000),
+        command=detect_command(model_file, validation, photos),
+        photos=photos,
+        objects=count_objects(photos.entries),
+        validation=validation,
+        grade=verdict.grade(validation),
+        headline=verdict.headline(validation),
+        findings=verdict.findings(validation),
+        has_background=not verdict.lacks_background(validation),
+        class_rows=verdict.class_rows(validation),
+        confusions=sorted(confusions, key=lambda row: -row[0])[:_MAX_CONFUSIONS],
         advice=advice,
         threshold=DEFAULT_THRESHOLD,
-        operating={threshold: (curve.recall[at], curve.false[at]) for threshold, at in points.items()},
-        features=sum(len(layer.features) for view in model.views for layer in view.layers),
-        tile_width=round(math.sqrt(_TILE_AREA * material.window[0] / material.window[1])),
+        operating={at: (curve.recall[point], curve.false[point]) for at, point in points.items()},
         chart=drawings.chart(curve, DEFAULT_THRESHOLD),
-        sheet=pictures.sheet(material),
-        unusual=pictures.unusual(material),
-        mean=pictures.data_url(pictures.mean_object(material)),
-        stages=[drawings.stage(features, material.window) for features in stages if len(features)],
+        whole_photos=pictures.whole_photos(photos, validation.whole_photos),
+        max_captions=pictures.MAX_CAPTIONS,
+        misses=pictures.misses(photos, validation.held_out),
+        false=pictures.false_detections(photos, validation.held_out),
+        training_misses=pictures.misses(photos, validation.training),
+        training_false=pictures.false_detections(photos, validation.training),
+        examples=pictures.examples(photos),
+        mean=pictures.data_url(drawings.mean_object(model, photos)),
+        stages=[drawings.stage(np.array(features), model.window) for features in stages if features],
         first_features=[drawings.cells(feature) for feature in first_features],
-        misses=pictures.misses(material, held_out, DEFAULT_THRESHOLD),
-        negatives=pictures.strongest_negatives(model, material, jobs),
-        problems=sorted(material.problems, key=lambda problem: not problem.failed)[:_MAX_PROBLEMS],
+        problems=sorted(photos.problems, key=lambda problem: not problem.failed)[:_MAX_PROBLEMS],
     )
-    write_atomically(path, page.encode(errors="replace"))
+    write_atomically(path := model_file.with_suffix(".html"), page.encode(errors="replace"))
+    return path

@@ -1,88 +1,153 @@
-"""The report's small pictures: crops, misses and false detections, each with a caption."""
+"""The report's pictures: whole photos, examples and mistakes. All their pixels come from the named files."""
 
 import base64
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, zip_longest
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from sparsecade.model.schema import Model
-from sparsecade_trainer.datasets.locator import short_name
-from sparsecade_trainer.evaluation.validation import Validation, scan_backgrounds
-from sparsecade_trainer.material import Material
-from sparsecade_trainer.material.window import cut_crop
+from sparsecade.detect.boxes import iou
+from sparsecade.model.schema import DEFAULT_THRESHOLD
+from sparsecade_trainer.evaluation.scoring import FALSE, OVERLAP, OVERLAP_TO_IGNORE, Scene, match
+from sparsecade_trainer.evaluation.validation import Scanned
+from sparsecade_trainer.material.photos import Photo, Photos
 
-SHEET, ROW = 60, 20  # pictures in the sheet of crops, and in the other galleries
-_COMPARED = 5000  # crops, for the mean object and the unusual ones
-_SEARCHED_PIXELS = 150_000_000  # of training backgrounds, for the strongest negatives
+PHOTOS, MISTAKES, EXAMPLES = 6, 18, 36  # pictures in a gallery
+MISTAKES_OF_A_PHOTO = 3
+PHOTO_SIDE, DETAIL_SIDE = 720, 192  # in pixels, at most
+MAX_CAPTIONS = 8  # a photo with more boxes shows no names
+_CONTEXT = 1.6
 
 
-class Tile(NamedTuple):
-    """A crop of three windows across, with the box in its middle."""
+class Outline(NamedTuple):
+    """A box as x, y, width and height."""
+
+    box: np.ndarray
+    kind: Literal["found", "missed", "false", "example"]
+    label: str
+    score: float = 0.0
+
+
+class Exhibit(NamedTuple):
+    """A part of a photo, given as x, y, width and height, and the boxes to draw over it."""
 
     source: str
+    region: list[int]
+    outlines: list[Outline]
     name: str
-    detail: str = ""
+    caption: str
 
 
-def data_url(image: np.ndarray) -> str:
+def data_url(image: np.ndarray, kind: Literal["png", "jpeg"] = "png") -> str:
     """The image in a form that a page can hold."""
-    return "data:image/png;base64," + base64.b64encode(cv2.imencode(".png", image)[1].tobytes()).decode()
+    options = [cv2.IMWRITE_JPEG_QUALITY, 80] if kind == "jpeg" else []
+    return f"data:image/{kind};base64," + base64.b64encode(cv2.imencode(f".{kind}", image, options)[1].data).decode()
 
 
-def mean_object(material: Material) -> np.ndarray:
-    """The mean of the objects at twice the window's size, stretched to full contrast."""
-    mean = _middles(material, _spread(material, _COMPARED)).mean(axis=0)
-    return ((mean - mean.min()) * 255 / max(np.ptp(mean), 1)).astype(np.uint8)
-
-
-def sheet(material: Material) -> list[Tile]:
-    """Crops from all over the set."""
-    return [_tile(material, index) for index in _spread(material, SHEET)]
-
-
-def unusual(material: Material) -> list[Tile]:
-    """The crops that correlate least with the mean object, either way round."""
-    indices = _spread(material, _COMPARED)
-    mean = mean_object(material).astype(np.float32)
-    both_ways = np.stack([mean, mean[:, ::-1]]) - mean.mean()
-    likeness = [(both_ways * crop).sum(axis=(1, 2)).max() / (crop.std() + 4) for crop in _middles(material, indices)]
-    return [_tile(material, indices[at]) for at in np.argsort(likeness)[: min(ROW, len(indices) // 4)]]
-
-
-def misses(material: Material, held_out: Validation, threshold: float) -> list[Tile]:
-    """The held-out objects that score lowest, of those under the threshold."""
-    worst = np.argsort(held_out.object_scores, kind="stable")[:ROW]
-    scored = zip(held_out.objects[worst], held_out.object_scores[worst], strict=True)
-    return [_tile(material, at, f"{score:.2f}" if score else "not found") for at, score in scored if score < threshold]
-
-
-def strongest_negatives(model: Model, material: Material, jobs: int | None) -> list[Tile]:
-    """The surest detections on nothing labelled. Training pictures count too: that is where a lost label harms."""
-    backgrounds = material.backgrounds
-    shuffled = np.random.default_rng(0).permutation(len(backgrounds))
-    searched = backgrounds.held_out.copy()
-    searched[shuffled[np.cumsum(backgrounds.pixels[shuffled]) <= _SEARCHED_PIXELS]] = True
-    found = [
-        (score, index, tuple(box))
-        for index, scanned in scan_backgrounds(model, material, np.flatnonzero(searched), jobs).items()
-        for score, box in zip(scanned.false_scores[:3], scanned.false_boxes, strict=False)
+def outlines_of(scene: Scene) -> list[Outline]:
+    """What `detect` reports in a scene, surest first, and then the objects that it misses."""
+    scene = scene.with_detections(scene.scores >= DEFAULT_THRESHOLD)
+    outcome = match(scene)
+    reported = [
+        Outline(box, "false" if row == FALSE else "found", label, score)
+        for box, label, score, row in zip(scene.found, scene.found_classes, scene.scores, outcome, strict=True)
+        if row >= 0 or row == FALSE
     ]
-    tiles = []
-    for score, index, box in sorted(found, reverse=True)[:ROW]:
-        grey, _, _, name = backgrounds[index]
-        tiles.append(Tile(data_url(cut_crop(grey, box, material.window)), name, f"{score:.2f}"))
-    return tiles
+    missed = np.setdiff1d(np.flatnonzero(~scene.ignore), outcome)
+    return reported + [Outline(scene.truth[row], "missed", scene.truth_classes[row]) for row in missed]
 
 
-def _spread(material: Material, most: int) -> np.ndarray:
-    return np.linspace(0, len(material.crops) - 1, min(most, len(material.crops))).astype(int)
+def whole_photos(photos: Photos, scanned: Sequence[Scanned]) -> list[Exhibit]:
+    """Photos with boxes, evenly spread from the one with the fewest mistakes to the one with the most."""
+    drawn = [(photo, outlines) for photo, scene in scanned if (outlines := outlines_of(scene))]
+    drawn.sort(key=lambda pair: sum(outline.kind != "found" for outline in pair[1]))
+    exhibits = []
+    for photo, outlines in _spread(drawn, PHOTOS):
+        kinds = [outline.kind for outline in outlines]
+        caption = ", ".join(f"{kinds.count(kind)} {kind}" for kind in ("found", "missed", "false") if kind in kinds)
+        region = [0, 0, photo.shape[1], photo.shape[0]]
+        exhibits.append(_exhibit(photos, photo, region, PHOTO_SIDE, outlines, caption))
+    return exhibits
 
 
-def _middles(material: Material, indices: np.ndarray) -> np.ndarray:
-    width, height = material.window
-    return material.crops[indices, height // 2 : height // 2 + 2 * height, width // 2 : width // 2 + 2 * width]
+def misses(photos: Photos, scanned: Sequence[Scanned]) -> list[Exhibit]:
+    """Objects that `detect` would not report, each with what the model made of it."""
+    return [
+        _detail(photos, photo, outline, _why_missed(scene, outline))
+        for photo, scene, outline in _spread(list(_mistakes(scanned, "missed")), MISTAKES)
+    ]
 
 
-def _tile(material: Material, index: int, detail: str = "") -> Tile:
-    return Tile(data_url(material.crops[index]), short_name(material.origins[index].path), detail)
+def false_detections(photos: Photos, scanned: Sequence[Scanned]) -> list[Exhibit]:
+    """The surest detections that match no label."""
+    false = _mistakes([each for each in scanned if not each.photo.picture.is_crop], "false")
+    return [
+        _detail(photos, photo, outline, _why_false(scene, outline))
+        for photo, scene, outline in sorted(false, key=lambda mistake: -mistake[2].score)[:MISTAKES]
+    ]
+
+
+def examples(photos: Photos) -> list[Exhibit]:
+    """Training objects from all over the set, each class in turn."""
+    by_class: list[list[tuple[Photo, int]]] = [[] for _ in photos.classes]
+    for photo in photos.side(held_out=False):
+        for row in np.flatnonzero(photo.classes >= 0).tolist():
+            by_class[photo.classes[row]].append((photo, row))
+    each = -(-EXAMPLES // len(by_class))
+    chosen = filter(None, chain.from_iterable(zip_longest(*(_spread(objects, each) for objects in by_class))))
+    return [
+        _detail(photos, photo, Outline(photo.boxes[row], "example", ""), photos.classes[photo.classes[row]])
+        for photo, row in islice(chosen, EXAMPLES)
+    ]
+
+
+def _spread(items: list, most: int) -> list:
+    return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
+
+
+def _mistakes(scanned: Sequence[Scanned], kind: str) -> Iterator[tuple[Photo, Scene, Outline]]:
+    for photo, scene in scanned:
+        for outline in [outline for outline in outlines_of(scene) if outline.kind == kind][:MISTAKES_OF_A_PHOTO]:
+            yield photo, scene, outline
+
+
+def _why_missed(scene: Scene, missed: Outline) -> str:
+    overlaps, reported = iou(missed.box[None], scene.found)[0], scene.scores >= DEFAULT_THRESHOLD
+    on_it, own = overlaps >= OVERLAP, scene.found_classes == missed.label
+    if (rows := np.flatnonzero(on_it & reported & ~own)).size:
+        return f"{missed.label}, taken for {scene.found_classes[rows[0]]}"
+    if (rows := np.flatnonzero(on_it & ~reported & own)).size:
+        return f"{missed.label}, scores only {np.floor(100 * scene.scores[rows[0]]) / 100:.2f}"
+    if (reported & own & (overlaps >= OVERLAP_TO_IGNORE)).any():
+        return f"{missed.label}, box is off"
+    return f"{missed.label}, not found"
+
+
+def _why_false(scene: Scene, false: Outline) -> str:
+    overlaps, text = iou(false.box[None], scene.truth)[0] * ~scene.ignore, f"{false.label} {false.score:.2f}"
+    if overlaps.max(initial=0) < OVERLAP_TO_IGNORE:
+        return text
+    if (label := scene.truth_classes[overlaps.argmax()]) != false.label:
+        return f"{text}, labelled {label}"
+    return f"{text}, found twice" if overlaps.max() >= OVERLAP else f"{text}, box is off"
+
+
+def _detail(photos: Photos, photo: Photo, outline: Outline, caption: str) -> Exhibit:
+    """The square around a box, moved and cut so that it stays in the photo."""
+    size = np.array(photo.shape[1::-1])
+    sides = np.minimum(np.ceil(_CONTEXT * outline.box[2:].max()), size)
+    start = np.clip(outline.box[:2] + (outline.box[2:] - sides) / 2, 0, size - sides)
+    return _exhibit(photos, photo, np.append(start, sides).astype(int).tolist(), DETAIL_SIDE, [outline], caption)
+
+
+def _exhibit(
+    photos: Photos, photo: Photo, region: list[int], side: int, outlines: list[Outline], caption: str
+) -> Exhibit:
+    x, y, width, height = region
+    image = photos.image(photo)[y : y + height, x : x + width]
+    if (zoom := side / max(width, height)) < 1:
+        size = max(round(width * zoom), 1), max(round(height * zoom), 1)
+        image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return Exhibit(data_url(image, "jpeg"), region, outlines, photo.name, caption)

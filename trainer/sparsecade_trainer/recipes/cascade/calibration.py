@@ -1,68 +1,88 @@
-"""The default threshold: the evidence that is to score 0.5, from held-out pictures."""
+"""The default threshold of a cascade alone: the evidence that is to score 0.5, from the validation pictures."""
+
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from sparsecade.model.schema import Model
-from sparsecade_trainer.evaluation.validation import Validation, judge
-from sparsecade_trainer.material import Material
+from sparsecade_trainer.evaluation.held_out import scenes_of, validation_photos
+from sparsecade_trainer.evaluation.scoring import FALSE, Curve, match
+from sparsecade_trainer.material.photos import Photos
+from sparsecade_trainer.material.window import in_window_shape
 
 FALSE_PER_MEGAPIXEL = 0.17
+MAX_F1_LOSS = 0.01  # what a cautious threshold may cost, against the best one
 ADDED_VIEW_SHARE = 0.5
 
 
-def calibrate(
-    model: Model, base: Model | None, material: Material, jobs: int
-) -> tuple[Model, Validation, Validation | None]:
-    """The model with its `halfway` set, how it does on held-out pictures, and how `base`, its origin, did.
+class Evidence(NamedTuple):
+    """A model's evidence for each validation object, 0 for a miss, and for each false detection."""
+
+    objects: np.ndarray
+    false: np.ndarray
+    megapixels: float  # that false detections were counted on
+
+
+def calibrate(model: Model, base: Model | None, photos: Photos, jobs: int) -> Model:
+    """The model with its `halfway` set. `base` is the model that it builds on.
 
     A view that was added is first weighted so that its false detections stay well under the threshold of `base`.
     """
-    before = judge(base, material, jobs) if base else None
-    continued = base is not None and len(base.views) == len(model.views)
-    if before and not continued:
-        alone = judge(replace(model, views=model.views[-1:]), material, jobs, like=before)
-        weight = ADDED_VIEW_SHARE * min(model.halfway / max(_false_level(alone, model.halfway), 1e-3), 1)
+    if base and len(base.views) == len(model.views):
+        before, after = (gather_evidence(each, photos, jobs) for each in (base, model))
+        return replace(model, halfway=matched_halfway(before, after, model.halfway))
+    if base:
+        alone = gather_evidence(replace(model, views=model.views[-1:]), photos, jobs)
+        weight = ADDED_VIEW_SHARE * min(model.halfway / max(_false_level(alone), 1e-3), 1)
         model = replace(model, views=[*model.views[:-1], replace(model.views[-1], weight=_rounded(weight))])
-    held = judge(model, material, jobs, like=before)
-    if before and continued:
-        halfway = matched_halfway(before, held, model.halfway)
-    else:
-        halfway = calibrated_halfway(held, model.halfway)
-    return replace(model, halfway=halfway), held.rescaled(model.halfway, halfway), before
+    return replace(model, halfway=calibrated_halfway(gather_evidence(model, photos, jobs), model.halfway))
 
 
-def _evidence(scores: np.ndarray, halfway: float) -> np.ndarray:
-    return halfway * scores / (1 - scores)
+def gather_evidence(model: Model, photos: Photos, jobs: int) -> Evidence:
+    """Each object's box has its margin and the window's shape, so that the best box a cascade can give is a hit."""
+    chosen, objects, false = validation_photos(photos), [np.empty(0)], [np.empty(0)]
+    for scene in scenes_of(model, photos, chosen, jobs):
+        truth, evidence = scene.truth.copy(), model.halfway * scene.scores / (1 - scene.scores)
+        for row in np.flatnonzero(~scene.ignore):
+            truth[row] = in_window_shape(truth[row], model.window)
+        outcome = match(scene._replace(truth=truth, truth_classes=np.empty(0)))
+        objects.append(np.bincount(outcome[outcome >= 0], evidence[outcome >= 0], len(truth))[~scene.ignore])
+        false.append(evidence[outcome == FALSE])
+    pixels = sum(photo.shape[0] * photo.shape[1] for photo in chosen if not photo.picture.is_crop)
+    return Evidence(np.concatenate(objects), np.concatenate(false), pixels / 1e6)
 
 
-def _false_level(held: Validation, halfway: float) -> float:
-    """The evidence that all but the allowed false detections stay under."""
-    false = np.sort(_evidence(held.false_scores, halfway))[::-1]
-    allowed = int(FALSE_PER_MEGAPIXEL * held.megapixels)
-    return 1.01 * float(false[allowed]) if allowed < len(false) else 0.0
-
-
-def calibrated_halfway(held: Validation, halfway: float) -> float:
-    """Above all but a few false detections, and as far again from them as from the weak objects, if there is room.
-
-    `halfway` is that of the model that was judged. At least half of the objects that it found stay found.
-    """
-    objects = _evidence(held.object_scores[held.object_scores > 0], halfway)
-    if not len(objects):
+def calibrated_halfway(evidence: Evidence, halfway: float) -> float:
+    """A cautious level if it costs hardly any F1, else the highest that does not. `halfway` if nothing is found."""
+    found = evidence.objects[evidence.objects > 0]
+    if not len(found):
         return halfway
-    weak, typical = np.quantile(objects, [0.05, 0.5])
-    floor = max(_false_level(held, halfway), weak / 25)
-    return _rounded(min(max(floor, np.sqrt(floor * weak)), typical))
+    weak = np.quantile(found, 0.05)
+    floor = max(_false_level(evidence), weak / 25)
+    cautious = max(floor, np.sqrt(floor * weak))
+    curve = Curve.of(found, evidence.false, len(evidence.objects))
+    near_best = curve.f1 >= curve.f1.max() - MAX_F1_LOSS
+    if near_best[curve.at_threshold(cautious)]:
+        return _rounded(cautious)
+    point = near_best.argmax()
+    next_lower = max(curve.thresholds[point + 1 :].max(initial=0), curve.thresholds[point] / 4)
+    return _rounded(np.sqrt(curve.thresholds[point] * next_lower))
 
 
-def matched_halfway(before: Validation, after: Validation, halfway: float) -> float:
+def matched_halfway(before: Evidence, after: Evidence, halfway: float) -> float:
     """The halfway at which a model with more layers scores the weaker objects as it did without them."""
-    both = (before.object_scores > 0) & (after.object_scores > 0)
+    both = (before.objects > 0) & (after.objects > 0)
     if not both.any():
         return halfway
-    old, new = (np.quantile(_evidence(held.object_scores[both], halfway), 0.2) for held in (before, after))
+    old, new = (np.quantile(each.objects[both], 0.2) for each in (before, after))
     return _rounded(halfway * new / old)
+
+
+def _false_level(evidence: Evidence) -> float:
+    """The evidence that all but the allowed false detections stay under."""
+    false, allowed = np.sort(evidence.false)[::-1], int(FALSE_PER_MEGAPIXEL * evidence.megapixels)
+    return 1.01 * float(false[allowed]) if allowed < len(false) else 0.0
 
 
 def _rounded(halfway: float) -> float:

@@ -1,4 +1,4 @@
-"""The default recipe's loop: draw positives, mine negatives, train a layer, and again."""
+"""The cascade recipe's loop: draw positives, mine negatives, train a layer, and again."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ def grow_cascade(
                 rates = cascade.rates[-1]
                 say(
                     f"Layer {len(earlier) + index + 1:2}: {len(cascade.layers[-1].features):3} features keep "
-                    f"{rates.hit_rate:6.1%} of objects and {rates.false_rate:5.1%} of false alarms"
+                    f"{rates.hit_rate:6.1%} of objects and {rates.false_rate:5.1%} of the background"
                     + (f"; up to {tqdm.format_interval(left)} left" if index > resumed else "")  # the first compiles
                 )
             if len(cascade.layers) == len(goals) and not cascade.ending:
@@ -76,7 +76,7 @@ def _add_layer(
     if goal.coarse and layers and negatives.size < goal.samples / 4:  # the coarse layers have done their work
         return _add_layer(cascade, earlier, goal._replace(coarse=False), positives, miner, rng)
     if negatives.size < MIN_NEGATIVES:
-        ending = f"the backgrounds hold too few false alarms for more layers: {negatives.size} in "
+        ending = f"the backgrounds hold too few false detections for more layers: {negatives.size} in "
         ending += f"{pixels / 1e6:.0f} megapixels"
         if scanner.refines:
             return ending

@@ -1,4 +1,4 @@
-"""The sizes and targets of the default recipe's layers, for the amount of data at hand."""
+"""The sizes and targets of the cascade recipe's layers, for the amount of data at hand."""
 
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def plan(objects: int) -> list[Goal]:
 
 
 def plan_added(objects: int) -> list[Goal]:
-    """The layers of a further view. It adds few objects for its time and its false alarms, so it is stricter."""
+    """The layers of a further view. It adds few objects for its time and its false detections, so it is stricter."""
     goals = plan(objects)
     rates = [rate - 0.02 for _, rate in _COARSE + _FINE[:-1]] + [0.993]
     return [goal._replace(hit_rate=rate) for goal, rate in zip(goals, rates, strict=True)]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from sparsecade.model.schema import MAX_LAYERS, Model, View
-from sparsecade_trainer.evaluation.validation import Validation
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.cascade.calibration import calibrate
@@ -26,34 +25,34 @@ class CascadeRecipe:
 
     request: Request
     material: Material
-    classes: tuple[str, ...]
     checkpoint: Checkpoint
     jobs: int
 
-    def train(self) -> tuple[Model, Cascade, Validation, Validation | None]:
-        """The model, its last cascade, and how it and the model that it builds on do on the validation pictures."""
+    def train(self) -> Model:
+        """The finished model. The cascades that it gained are left in the checkpoint."""
         request, material, base = self.request, self.material, self.request.base
+        say("A {}x{} window".format(*material.window))
+        names, pictures = material.photos.names, len(material.backgrounds)
         views, runs = request.views(bool(material.facing.any())), list(base.training) if base else []
         for index in range(len(views)) if request.continued else [len(views) - 1]:
-            cascade = self._train_view(views[index], index)
+            cascade = self.checkpoint.cascades[index] = self._train_view(views[index], index)
             views[index] = replace(views[index], layers=views[index].layers + cascade.layers)
-            runs.append(request.record(material.names, len(material.crops), len(material.backgrounds), index, cascade))
+            runs.append(request.record(names, len(material.crops), pictures, index, cascade))
             say(f"Training ended because {cascade.ending}.")
 
         min_hits, halfway = (base.min_hits, base.halfway) if base else (MIN_HITS[request.method], 1.0)
         model = Model(
             format="sparsecade",
             version=2,
-            classes=base.classes if base else self.classes,
+            classes=base.classes if base else material.photos.classes,
             window=material.window,
             min_hits=min_hits,
             halfway=halfway,
             training=runs,
             views=views,
         )
-        say("Judging the model on the pictures that were held back")
-        model, held, before = calibrate(model, base, material, self.jobs)
-        return model, cascade, held, before
+        say("Setting the threshold on the validation pictures")
+        return calibrate(model, base, material.photos, self.jobs)
 
     def _train_view(self, view: View, index: int) -> Cascade:
         """The layers that are to follow those the view has."""
