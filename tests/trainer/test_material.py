@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labelled_sets import badge, clutter, coco_text, save, scene, write, write_scenes, write_video
 from sparsecade.errors import InputError
-from sparsecade_trainer.material import preparation, prepare
+from sparsecade_trainer.material import photos, prepare
 from sparsecade_trainer.material.split import hold_out
 from sparsecade_trainer.material.window import cut_crop, derive_window
 
@@ -50,7 +50,7 @@ def test_the_fingerprint_follows_the_content_alone(tmp_path):
     for jobs, name in enumerate("abc", 1):
         write_scenes(tmp_path / name, 6)
         save(tmp_path / f"{name}.png", clutter(77 if name == "c" else 76))
-        prints.append(prepare([tmp_path / name], [tmp_path / f"{name}.png"], jobs=jobs).fingerprint)
+        prints.append(prepare([tmp_path / name], [tmp_path / f"{name}.png"], jobs=jobs).photos.fingerprint)
     assert prints[0] == prints[1] != prints[2]
 
 
@@ -60,24 +60,24 @@ def test_odd_boxes_are_listed_and_kept_out_of_the_negatives(tmp_path):
     write(tmp_path / "a.json", coco_text({"a.png": [(10, 10, 40, 40), *odd]}))
     material = prepare([tmp_path], window=(24, 24))
     assert material.backgrounds[0].ignore.tolist() == [False, True, True, True, True]
-    for problem, cause in zip(material.problems, ["small", "shape", "outside", "small"], strict=True):
+    for problem, cause in zip(material.photos.problems, ["under 2", "small", "shape", "outside"], strict=True):
         assert ("a.json:" in problem.text, cause in problem.text, problem.failed) == (True, True, False)
-    with pytest.raises(InputError, match=r"no usable object.*too small"):
+    with pytest.raises(InputError, match=r"no usable object.*5 problems.*skipped"):
         prepare([tmp_path], window=(100, 100))
 
 
-@pytest.mark.parametrize(("side", "width"), [(400, 1415), (30, 1600)])
-def test_large_photos_shrink_but_keep_their_objects_above_the_window(tmp_path, side, width):
+@pytest.mark.parametrize(("side", "width"), [(400, 1415), (60, 1600)])
+def test_large_photos_shrink_but_keep_their_objects_at_twice_the_window(tmp_path, side, width):
     save(tmp_path / "a.jpg", clutter(0, 2000, 1000))
     write(tmp_path / "a.json", coco_text({"a.jpg": [(100, 100, side, side)]}, (2000, 1000)))
     background = prepare([tmp_path], window=(24, 24)).backgrounds[0]
     assert background.grey.shape[1] == width
-    assert background.boxes[0, 2] == pytest.approx(side * width / 2000)
+    assert background.boxes[0, 2] == pytest.approx(side * width / 2000, rel=1e-3)
 
 
 def test_the_spool_is_bounded(tmp_path, monkeypatch):
     write_scenes(tmp_path, 10)
-    monkeypatch.setattr(preparation, "SPOOL_BYTES", 100_000)
+    monkeypatch.setattr(photos, "SPOOL_BYTES", 100_000)
     assert 90_000 < prepare([tmp_path]).backgrounds.pixels.sum() < 103_000
 
 
@@ -101,7 +101,7 @@ def test_a_fixed_cameras_last_frames_are_held_out_and_a_broken_video_is_named(tm
     material = prepare([tmp_path / "set"], [tmp_path])
     assert material.backgrounds.held_out[5:].tolist() == [False] * 24 + [True] * 6
     assert material.backgrounds[34].name.endswith("door.avi, frame 29")
-    broken, misnamed = map(str, material.problems)
+    broken, misnamed = map(str, material.photos.problems)
     assert "broken.mp4: not a video" in broken
     assert "not a video" in misnamed
     assert capfd.readouterr().err == ""

@@ -1,5 +1,7 @@
 """Validation of a finished model: what `detect` finds in the files that training never saw, and how fast."""
 
+import sys
+import time
 import timeit
 from collections import defaultdict
 from dataclasses import dataclass
@@ -22,6 +24,8 @@ from sparsecade_trainer.material.photos import Photo, Photos
 FRAME = (640, 480)
 SEARCHED_PIXELS = 100_000_000  # of training pictures, for labels that are wrong or missing
 _TIMED_FRAMES = 12
+# CPU time leaves out other programs' work, but Windows counts it in steps of 16 ms.
+_CLOCK = time.perf_counter if sys.platform == "win32" else time.thread_time
 
 
 class Scanned(NamedTuple):
@@ -85,5 +89,5 @@ def frame_milliseconds(model: Model, photos: Photos) -> float:
     larger = [photo for photo in photos.entries if photo.file_pixels >= least]
     for photo in larger[:: -(-len(larger) // _TIMED_FRAMES)]:
         frame = cv2.resize(photos.image(photo), FRAME, interpolation=cv2.INTER_AREA)
-        times.append(min(timeit.repeat(partial(detector.find, frame), repeat=3, number=1)))
+        times.append(min(timeit.repeat(partial(detector.find, frame), timer=_CLOCK, repeat=2, number=1)))
     return 1000 * float(np.median(times))

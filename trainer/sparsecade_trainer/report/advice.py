@@ -46,8 +46,6 @@ def _for_the_whole(figures: SceneFigures, model: Model, examples: int, effort: f
         lines.append(
             f"Label more photos. These have {counted(examples, 'object')}; aim for {FEW_EXAMPLES} or more of a class."
         )
-    elif model.verifier and effort >= 1:
-        lines.append(f"Train for longer, with --effort {3 * effort:g}.")
     if figures.precision is not None and figures.precision < figures.recall:
         lines.append(
             "Look at the report's false detections. Label those that show your object; for the others, add pictures "
@@ -55,6 +53,8 @@ def _for_the_whole(figures: SceneFigures, model: Model, examples: int, effort: f
         )
     else:
         lines.append("Look at the report's missed objects. Correct their boxes, or add photos of that kind.")
+    if model.verifier and effort >= 1:
+        lines.append(f"If the labels are right, train for longer, with --effort {3 * effort:g}.")
     return lines
 
 

@@ -98,7 +98,7 @@ def write_report(
         whole_photos=pictures.whole_photos(photos, validation.whole_photos),
         max_captions=pictures.MAX_CAPTIONS,
         misses=pictures.misses(photos, validation.held_out),
-        false=pictures.false_detections(photos, validation.held_out),
+        false_detections=pictures.false_detections(photos, validation.held_out),
         training_misses=pictures.misses(photos, validation.training),
         training_false=pictures.false_detections(photos, validation.training),
         examples=pictures.examples(photos),

@@ -17,8 +17,11 @@ _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
 
 
 def layer_goals(effort: float, anchors: float) -> list[Goal]:
-    """The 13 layers of a cascade that proposes, for a scan with this many anchors in a 640x480 frame."""
-    more = max(effort, 1) ** 0.75
+    """The layers of a cascade that proposes, for a scan with this many anchors in a 640x480 frame.
+
+    There are 13, but for a short run, which gets the first few.
+    """
+    more, layers = max(effort**0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
     samples, shrinkage = round(6000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(
@@ -37,7 +40,7 @@ def layer_goals(effort: float, anchors: float) -> list[Goal]:
             polishes=int(effort > 1 or features < 20),
         )
         for index, (features, min_hit_rate) in enumerate(zip(_FEATURES, _MIN_HIT_RATES, strict=True))
-    ]
+    ][:layers]
 
 
 class Course(NamedTuple):
