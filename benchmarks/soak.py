@@ -8,6 +8,7 @@ status is 1 if an event was lost or the memory passed its limit. Needs Linux, th
 """
 
 import contextlib
+import itertools
 import re
 import sys
 import tempfile
@@ -31,9 +32,9 @@ ROWS = 15
 def rounds(run: FaultRun, minutes: float, port: int, peaks: list[float]) -> Iterator[tuple[object, ...]]:
     """Inflict faults until the time is up, and now and then give a row of the table."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    started, row_due = time.monotonic(), 0.0
+    started, row_due, restarts = time.monotonic(), 0.0, itertools.cycle(RESTARTS)
     while (share := (time.monotonic() - started) / 60 / minutes) < 1:
-        restart = run.random.choice(RESTARTS) if share < 1 / 3 else None
+        restart = next(restarts) if share < 1 / 3 else None
         run.suffer(run.random.sample(OUTAGES + RELOADS, run.random.randint(1, 3)), restart, seconds=8)
         time.sleep(6)  # for the outputs to catch up
         with contextlib.suppress(OSError), opener.open(f"http://127.0.0.1:{port}/picture?camera=door", timeout=30):

@@ -14,7 +14,7 @@ from service_peers import PATIENCE, Broker, Receiver, Relay, Subscriber, retaine
 
 OUTAGES = ("broker_down", "broker_deaf", "webhook_down", "webhook_fails", "webhook_hangs", "camera_ends")
 RELOADS = ("wrong_port", "broken_config", "other_camera")
-RESTARTS = ("kill", "terminate")
+RESTARTS = ("kill", "kill", "terminate")
 
 
 def unpaired(events):
@@ -50,7 +50,9 @@ class FaultRun:
         stack.callback(self._broker.stop)
         self._heard, self._hook = Subscriber(self._broker.port), Receiver()
         self._to_broker, self._to_hook = Relay(self._broker.port), Relay(self._hook.server_port)
-        for peer in (self._heard, self._hook, self._to_broker, self._to_hook):
+        self._nowhere = Relay(self._broker.port)
+        self._nowhere.down = True
+        for peer in (self._heard, self._hook, self._to_broker, self._to_hook, self._nowhere):
             stack.callback(peer.close)
         self._text = f"""
             {more}
@@ -62,6 +64,7 @@ class FaultRun:
             zones.left.polygon = [[0, 0], [0.5, 0], [0.5, 1], [0, 1]]
             zones.right.polygon = [[0.5, 0], [1, 0], [1, 1], [0.5, 1]]
             lines.middle.points = [[0.5, 0], [0.5, 1]]
+            lines.flat.points = [[0, 0.5], [1, 0.5]]
         """
         self._config.write_text(self._text)
         stack.callback(lambda: (self.process.kill(), self.process.wait()))
@@ -103,10 +106,11 @@ class FaultRun:
             if (ids := [event["id"] for event in without_repeats(got)]) != order:
                 wrong.append(f"{name}: {len(set(order) - set(ids))} of {len(order)} events missing, or another order")
         crossings = Counter(event["direction"] for event in events if event["event"] == "cross")
-        for direction in ("left", "right"):
-            [total] = [text for topic, text in retained(self._broker.port).items() if f"/{direction}/total" in topic]
+        states = retained(self._broker.port)
+        for direction in ("left", "right", "up", "down"):
+            [total] = [text for topic, text in states.items() if topic.endswith(f"/{direction}/total")]
             if int(total) != crossings[direction]:
-                wrong.append(f"the total to the {direction} is {total}, after {crossings[direction]} crossings")
+                wrong.append(f"the total for `{direction}` is {total}, after {crossings[direction]} crossings")
         return wrong + ["a traceback in the log"] * ("Traceback" in self.log.read_text())
 
     def received(self):
@@ -140,7 +144,7 @@ class FaultRun:
     @contextlib.contextmanager
     def _fault(self, name):
         configs = {
-            "wrong_port": self._text.replace(f"port = {self._to_broker.port}", f"port = {self._hook.server_port}"),
+            "wrong_port": self._text.replace(f"port = {self._to_broker.port}", f"port = {self._nowhere.port}"),
             "broken_config": "broken =",
             "other_camera": self._text + "min_size = 30",
         }

@@ -100,7 +100,7 @@ class Service:
             notify(STOPPING=1)
             self._stop_cameras(list(self._cameras.values()), "shutdown")
             self._hub.close()
-            self._let_stdout_go()
+            self._keep_state()
             lost = self._outbox.close()
             self._instance.close()
         self._report_losses(lost)
@@ -132,9 +132,7 @@ class Service:
             self._follow_reload()
             if self._parts.people and self._parts.people.refresh():
                 self._share_people()
-            self._let_stdout_go()
-            self._outbox.remember_paused(name for name, camera in self._cameras.items() if camera.paused)
-            self._outbox.store()
+            self._keep_state()
             self._hub.board.health = health = self.health()
             if (status := status_line(health)) != told:
                 notify(STATUS=(told := status))
@@ -153,10 +151,12 @@ class Service:
             self._progress = waiting, time.monotonic()
         return not waiting or time.monotonic() - self._progress[1] > DRAIN_SECONDS
 
-    def _let_stdout_go(self) -> None:
-        """With other outputs the service goes on when standard output's reader has gone, and keeps nothing for it."""
+    def _keep_state(self) -> None:
+        """A service with other outputs goes on when standard output's reader has gone, and keeps nothing for it."""
         if self._stdout.reader_left and len(self._hub.running) > 1 and self._stdout.name in self._outbox.outputs:
             self._outbox.serve(self._outbox.outputs - {self._stdout.name})
+        self._outbox.remember_paused(name for name, camera in self._cameras.items() if camera.paused)
+        self._outbox.store()
 
     def _report_losses(self, lost: int) -> None:
         if errors := [camera.error for camera in self._cameras.values() if camera.state == "failed"]:
