@@ -1,10 +1,12 @@
 """One camera's thread: read, watch, report, and open the source again whenever it is lost."""
 
+import contextlib
 import math
+import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sparsecade.service.hub import Hub
@@ -21,6 +23,9 @@ FIRST_RETRY, MAX_RETRY = 0.5, 3.0
 LOGIN_RETRIES = (120.0, 1800.0)
 # A fresh picture is given this long to confirm who is in it, before its count is believed.
 SETTLE_SECONDS, SETTLE_FRAMES = 1.0, 5
+MAX_SLOT_SECONDS = 2.0  # for which a scan waits its turn, so that a hung one stops no other camera
+
+_slots = threading.Semaphore(os.cpu_count() or 1)
 
 
 class CameraWorker:
@@ -113,8 +118,9 @@ class CameraWorker:
                 continue
             if (frame := source.read(POLL_SECONDS)) is None:
                 continue
-            started, first, scanned = time.monotonic(), first if scanned else frame.seconds, scanned + 1
-            seen = self.setup.pipeline.frame(frame)
+            first, scanned = first if scanned else frame.seconds, scanned + 1
+            with _scan_slot():
+                started, seen = time.monotonic(), self.setup.pipeline.frame(frame)
             self._size, self._dropped = frame.size, dropped + source.dropped
             if self.state != "up":
                 self._recover()
@@ -157,6 +163,17 @@ class CameraWorker:
         self._timings.clear()
         self.error, self.state = error, state
         self._on_change()
+
+
+@contextlib.contextmanager
+def _scan_slot() -> Iterator[None]:
+    """More scans at once than cores gain nothing, and would keep the interpreter from the outputs' threads."""
+    taken = _slots.acquire(timeout=MAX_SLOT_SECONDS)
+    try:
+        yield
+    finally:
+        if taken:
+            _slots.release()
 
 
 def _sums(counts: dict[str, dict[str, int]]) -> dict[str, int]:

@@ -187,7 +187,7 @@ def test_a_frozen_broker_is_sent_a_whole_window_and_costs_no_event(broker, closi
     monkeypatch.setattr(connection.Connection, "publish", lambda *call: (published.append(call), publish(*call)))
     broker.process.send_signal(signal.SIGSTOP)
     output.send(*(events := [event() for _ in range(50)]))
-    until(lambda: len(published) >= connection.MAX_UNANSWERED // 2)
+    until(lambda: len(published) >= connection.MAX_UNANSWERED // 2)  # none of them is answered
     monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.5)
     until(lambda: "does not answer" in (output.error or ""))
     broker.process.send_signal(signal.SIGCONT)

@@ -5,6 +5,8 @@ and costs an SD card a page or two every half minute at most, however many event
 """
 
 import contextlib
+import errno
+import io
 import os
 import zlib
 from pathlib import Path
@@ -35,6 +37,7 @@ class CheckpointFiles:
     def __init__(self, folder: Path) -> None:
         self._paths = folder / "checkpoint.0", folder / "checkpoint.1"
         self._serial = 0
+        self._open: dict[int, tuple[io.FileIO, int]] = {}  # each with its size
 
     def read(self) -> Checkpoint:
         """The newer whole checkpoint, or an empty one."""
@@ -51,21 +54,39 @@ class CheckpointFiles:
     def write(self, checkpoint: Checkpoint) -> None:
         checkpoint.serial = self._serial + 1
         body = msgspec.json.encode(checkpoint)
-        with open(self._paths[checkpoint.serial % 2], "r+b", opener=_create_privately) as file:
-            # Padded, since a file system flushes a file that was truncated or replaced.
-            file.write((b"%08x %s" % (zlib.crc32(body), body)).ljust(os.fstat(file.fileno()).st_size))
+        file, size = self._file(slot := checkpoint.serial % 2)
+        # Padded, since a file system flushes a file that was truncated or replaced.
+        content = (b"%08x %s" % (zlib.crc32(body), body)).ljust(size)
+        self._open[slot] = file, len(content)
+        if _overwrite(file, content) < len(content):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._serial = checkpoint.serial
 
     def flush(self) -> None:
         """Force both files to the disk."""
-        for path in self._paths:
-            with open(path, "r+b", opener=_create_privately) as file:
-                os.fsync(file.fileno())
+        for file, _ in list(self._open.values()):
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1][0].close()
 
     def remove(self) -> None:
         for path in self._paths:
             path.unlink(missing_ok=True)
 
+    def _file(self, slot: int) -> tuple[io.FileIO, int]:
+        if slot not in self._open:
+            file = io.FileIO(
+                self._paths[slot], "r+", opener=lambda name, flags: os.open(name, flags | os.O_CREAT, 0o600)
+            )
+            self._open[slot] = file, os.fstat(file.fileno()).st_size
+        return self._open[slot]
 
-def _create_privately(name: str, flags: int) -> int:
-    return os.open(name, flags | os.O_CREAT, 0o600)
+
+def _overwrite(file: io.FileIO, content: bytes) -> int:
+    """In one system call where there is one, since the cameras wait for it."""
+    if hasattr(os, "pwrite"):
+        return os.pwrite(file.fileno(), content, 0)
+    file.seek(0)
+    return file.write(content)

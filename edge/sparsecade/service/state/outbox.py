@@ -23,6 +23,7 @@ MAX_EVENTS = 500_000
 MAX_IN_MEMORY = 50_000  # while nothing can be stored
 MAX_IN_CHECKPOINT = 2000
 STORE_SECONDS = 1.0
+SAVE_SECONDS = 0.1
 _LONG_AGO = 1e9  # seconds
 
 
@@ -41,7 +42,7 @@ class Outbox:
         self._ledger, self._last_alive = Ledger(earlier.entered, earlier.totals, earlier.lost), earlier.time
         self._delivered = earlier.delivered
         self._waiting_since = dict.fromkeys(self._delivered, time.monotonic())
-        self._stored = 0
+        self._stored, self._saved = 0, 0.0
         if self._backlog:
             with self._using_backlog():
                 self._stored = self._backlog.newest()
@@ -116,7 +117,9 @@ class Outbox:
             if envelope.number > self._delivered.get(output, self._last):
                 self._delivered[output], self._waiting_since[output] = envelope.number, envelope.made
                 self._trim()
-                self._save()
+                # A kill before the next save only repeats events, under their ids.
+                if not self.waiting(output) or time.monotonic() - self._saved > SAVE_SECONDS:
+                    self._save()
 
     def waiting(self, output: str) -> int:
         with self._lock:
@@ -184,6 +187,8 @@ class Outbox:
             self._flush()
             if self._backlog:
                 self._backlog.close()
+            if self._files:
+                self._files.close()
             needed = self._stored or self._recent or self.paused or self._ledger.totals or self._ledger.entered
             if self._files and not (needed or self._ledger.lost):
                 with contextlib.suppress(OSError):
@@ -226,6 +231,7 @@ class Outbox:
     def _save(self) -> None:
         if self._files is None:
             return
+        self._saved = time.monotonic()
         checkpoint = Checkpoint(
             time=time.time(),
             last=self._last,

@@ -1,11 +1,13 @@
 """One connection to a broker, with many messages under way at once."""
 
 import contextlib
+import select
 import socket
 import ssl
 import struct
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from sparsecade.service.config import Mqtt
 from sparsecade.service.events import Envelope
@@ -32,22 +35,42 @@ class Sent(NamedTuple):
     time: float
 
 
+class SocketEvent(threading.Event):
+    """An event that `select` can wait for beside a socket."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._reader, self._writer = socket.socketpair()
+        for end in (self._reader, self._writer):
+            end.setblocking(False)
+            weakref.finalize(self, end.close)
+
+    def fileno(self) -> int:
+        return self._reader.fileno()
+
+    def set(self) -> None:
+        if not self.is_set():
+            super().set()
+            self._writer.send(b"!")
+
+    def clear(self) -> None:
+        self._reader.recv(4096)
+        super().clear()
+
+
 class Connection:
     """It is never opened again, since paho would then repeat old events however late they are.
 
-    paho's thread only collects what arrives, and sets `wake`.
+    It has no thread of its own, and works while `wait` is called: among busy cameras, each hand-over costs time.
     """
 
-    def __init__(
-        self, settings: Mqtt, device: str, will: str, tls: ssl.SSLContext | None, wake: threading.Event
-    ) -> None:
+    def __init__(self, settings: Mqtt, device: str, will: str, tls: ssl.SSLContext | None, wake: SocketEvent) -> None:
         self.window = MAX_UNANSWERED
         self.unanswered: deque[Sent] = deque()
         self.received: deque[paho.MQTTMessage] = deque()
         self._settings, self._wake = settings, wake
         self._receipts: dict[int, ReasonCode] = {}
         self._greeting: ReasonCode | None = None
-        self._greeted = threading.Event()
         self._lost = False
         self._answered = 0.0
         self.client = client = paho.Client(
@@ -68,11 +91,38 @@ class Connection:
 
     def open(self) -> None:
         self.client.connect(*self._settings.address, KEEPALIVE_SECONDS)
-        self.client.loop_start()
-        if not self._greeted.wait(ANSWER_SECONDS):
-            raise ConnectionError("the broker does not answer")
+        deadline = time.monotonic() + ANSWER_SECONDS
+        while self._greeting is None and not self._lost:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise ConnectionError("the broker does not answer")
+            self.wait(left)
         if self._greeting is not None and self._greeting.is_failure:
             raise ConnectionError(f"the broker refused the connection: {self._greeting}")
+
+    def wait(self, seconds: float) -> None:
+        """Read and write once the broker is ready for it, or `wake` is set, or the time is up."""
+        client = self.client
+        if not isinstance(channel := client.socket(), socket.socket):
+            self._lost = True
+            return
+        buffered = isinstance(channel, ssl.SSLSocket) and channel.pending()
+        broker, wake = channel.fileno(), self._wake.fileno()
+        writing = [broker] if client.want_write() else []
+        readable, writable, _ = select.select([broker, wake], writing, [], 0 if buffered else seconds)
+        if wake in readable:
+            self._wake.clear()
+        if buffered or broker in readable:
+            client.loop_read()
+        if writable:
+            client.loop_write()
+        client.loop_misc()
+
+    def subscribe(self, topics: list[str]) -> None:
+        """To what others publish. MQTT 3.1.1 also sends our own messages back."""
+        if self._settings.protocol == "5":
+            self.client.subscribe([(topic, SubscribeOptions(noLocal=True)) for topic in topics])
+        else:
+            self.client.subscribe([(topic, 0) for topic in topics])
 
     def publish(self, topic: str, message: Message, envelope: Envelope | None = None) -> None:
         properties = None
@@ -101,7 +151,6 @@ class Connection:
 
     def close(self) -> None:
         client = self.client
-        client.loop_stop()
         if (channel := client.socket()) is not None:
             channel.close()
         # Without this cycle, the client frees its own sockets at once.
@@ -109,20 +158,15 @@ class Connection:
 
     def _on_connect(self, _client: object, _data: object, _flags: object, reason: ReasonCode, more: object) -> None:
         self._greeting, self.window = reason, min(MAX_UNANSWERED, getattr(more, "ReceiveMaximum", MAX_UNANSWERED))
-        self._greeted.set()
 
     def _on_disconnect(self, *_details: object) -> None:
         self._lost = True
-        self._greeted.set()
-        self._wake.set()
 
     def _on_publish(self, _client: object, _data: object, number: int, reason: ReasonCode, _more: object) -> None:
         self._receipts[number] = reason
-        self._wake.set()
 
     def _on_message(self, _client: object, _data: object, message: paho.MQTTMessage) -> None:
         self.received.append(message)
-        self._wake.set()
 
 
 def _send_at_once(_client: object, _data: object, channel: object) -> None:

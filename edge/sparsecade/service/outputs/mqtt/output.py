@@ -9,8 +9,8 @@ from sparsecade.service.board import StatusBoard
 from sparsecade.service.config import DeviceTable, Mqtt
 from sparsecade.service.events import Features, Presence
 from sparsecade.service.logs import describe, fault_log
-from sparsecade.service.outputs.base import EventOutput
-from sparsecade.service.outputs.mqtt.connection import Connection
+from sparsecade.service.outputs.base import POLL_SECONDS, EventOutput
+from sparsecade.service.outputs.mqtt.connection import Connection, SocketEvent
 from sparsecade.service.outputs.mqtt.discovery import Discovery
 from sparsecade.service.outputs.mqtt.sensors import Sensors
 from sparsecade.service.outputs.mqtt.topics import OFF, ON, ONLINE, Message, Topics
@@ -19,11 +19,12 @@ from sparsecade.service.state.outbox import Outbox
 
 RETRY_SECONDS = 2.0
 SURVEY_SECONDS = 10.0  # for which it listens to its own topics, to clear what an earlier config left retained
+MAX_UNANSWERED_STATES = 4
 LATE_EVENT_SECONDS = 0.001  # between late events, since a broker drops what a subscriber cannot take
 
 
 class MqttOutput(EventOutput):
-    """States may fill half of the connection's window, so that events never wait behind them."""
+    """Events go first. States get little of the connection's window, so that no event waits long behind them."""
 
     name = "mqtt"
 
@@ -37,6 +38,7 @@ class MqttOutput(EventOutput):
     ) -> None:
         super().__init__(outbox, settings.max_delay)
         self._settings, self._device, self._board, self._on_pause = settings, device.full_id, board, on_pause
+        self._wake: SocketEvent = SocketEvent()
         self._topics = Topics(settings, self._device)
         self._discovery = Discovery(settings, device, self._topics)
         self._tls = client_context(settings.ca_file, settings.cert_file, settings.key_file) if settings.secure else None
@@ -74,7 +76,7 @@ class MqttOutput(EventOutput):
         self._refusals, self._last_sent, self._held_until = {}, 0, None
         sensors, signed_off = Sensors(self._topics, self._discovery), False
         own, survey_end = [self._discovery.all_configs, self._topics.all_cameras], time.monotonic() + SURVEY_SECONDS
-        connection.client.subscribe([(topic, 0) for topic in (self._discovery.birth, self._topics.all_commands, *own)])
+        connection.subscribe([self._discovery.birth, self._topics.all_commands, *own])
         while not self._abandoned:
             closing = self._closing.is_set()
             self._take_receipts(connection)
@@ -85,12 +87,12 @@ class MqttOutput(EventOutput):
             elif not sensors.mirror.unsent and not connection.unanswered:
                 connection.client.disconnect()
                 return
-            self._send_states(connection, sensors.mirror.unsent)
             self._send_events(connection)
+            self._send_states(connection, sensors.mirror.unsent)
             if time.monotonic() > survey_end:
                 connection.client.unsubscribe(own)
                 survey_end = math.inf
-            self._sleep()
+            connection.wait(POLL_SECONDS)
         connection.cut()
 
     def _update(self, connection: Connection, sensors: Sensors) -> None:
@@ -115,25 +117,28 @@ class MqttOutput(EventOutput):
                 self._on_pause(camera, command == ON)
 
     def _send_states(self, connection: Connection, unsent: dict[str, Message]) -> None:
-        share = max(1, connection.window // 2) - sum(sent.envelope is None for sent in connection.unanswered)
+        share = MAX_UNANSWERED_STATES - sum(sent.envelope is None for sent in connection.unanswered)
         for _ in range(min(share, connection.window - len(connection.unanswered), len(unsent))):
             topic = next(iter(unsent))
             connection.publish(topic, unsent.pop(topic))
 
     def _send_events(self, connection: Connection) -> None:
-        room = connection.window - len(connection.unanswered)
+        room = max(0, max(1, connection.window - 1) - len(connection.unanswered))  # one place is left for states
         if self._held_until is not None:  # one at a time, until the broker takes them again
             if time.monotonic() < self._held_until or any(sent.envelope for sent in connection.unanswered):
                 return
             room, self._last_sent = min(room, 1), 0
+        pause = 0.0
         for envelope in self._outbox.read(self.name, room, self._last_sent) if room else ():
             if (spare := self._max_delay - envelope.age) > 0:
                 topic, message = self._topics.events, Message(envelope.event.encode(), False, math.ceil(spare))
             else:
                 topic, message = self._topics.late_events, Message(envelope.event.encode(late=True), False)
-                time.sleep(LATE_EVENT_SECONDS)
+                pause += LATE_EVENT_SECONDS
             connection.publish(topic, message, envelope)
             self._last_sent = envelope.number
+        if pause:
+            time.sleep(pause)
 
     def _take_receipts(self, connection: Connection) -> None:
         for sent, receipt in connection.receipts():
