@@ -1,5 +1,7 @@
 """`sparsecade run`."""
 
+import atexit
+import gc
 import logging
 import signal
 from pathlib import Path
@@ -78,6 +80,7 @@ def command(
         else:
             running = service.Service(load, path=config)
             running.handle_signals()
+            atexit.register(gc.freeze)  # or the exit spends seconds collecting numba's objects
             running.run()
     except (SparsecadeError, OSError) as error:
         raise SparsecadeError(redact(str(error))) from None
