@@ -25,23 +25,25 @@ class Margin(NamedTuple):
     factor: float
 
 
+VOTING = Margin(shift=0.1, factor=1.35)  # holds the windows that vote for an object where there is no verifier
+
+
 class RegionScanner:
     """Scans parts of an image with one detector, and merges the results as that detector's suppression would."""
 
     def __init__(self, detector: Detector, threshold: float) -> None:
         self._detector, self._threshold = detector, threshold
         self._aspect = detector.window[0] / detector.window[1]
-        # One margin holds the windows that find an object, and the other leaves room for it to move and grow.
-        if verifier := detector.model.verifier:  # it corrects a window that fits badly, and widens the sizes itself
-            self._finding, self._following = Margin(shift=0.15, factor=1.1), Margin(shift=0.35, factor=1.35)
+        if verifier := detector.model.verifier:
+            self._following, self._passes = Margin(shift=0.3, factor=1.3), 1  # its proposer widens the sizes itself
             self._overlap, self._nested_share = verifier.overlap, suppression.NESTED_SHARE
         else:
-            self._finding, self._following = Margin(shift=0.1, factor=1.35), Margin(shift=0.25, factor=1.7)
+            self._following, self._passes = Margin(shift=0.25, factor=1.7), MAX_PASSES
             self._overlap, self._nested_share = 1.0, grouping.NESTED_SHARE
         self._free_shapes = verifier is not None
 
     def around(self, box: Sequence[float], margin: Margin | None = None) -> Region:
-        """The windows about a box. One of the window's own shape may have been cut short by the frame's edge."""
+        """The windows about a box, by default with room for its object to move and grow."""
         (x, y, width, height), (shift, factor) = box, margin or self._following
         if self._free_shapes:  # its window has its area, and the model's shape or about its own
             same_area = math.sqrt(width * height * self._aspect)
@@ -50,7 +52,7 @@ class RegionScanner:
                 max(same_area, width),
                 max(same_area / self._aspect, height),
             )
-        else:
+        else:  # it has the window's shape, unless the frame's edge has cut it short
             narrowest = widest = max(width, height * self._aspect)
             tall = widest / self._aspect
         across, down = shift * widest, shift * tall
@@ -64,12 +66,13 @@ class RegionScanner:
         """The objects in the regions, surest first, and all that was scanned for them.
 
         An edge that cuts through an object's windows would weaken and shift it, so such an object is scanned for again.
+        A verifier needs no second pass, since it moves a badly placed window onto its object.
         """
         whole, asked, scanned = NOTHING, regions, list(regions)
-        for remaining in reversed(range(MAX_PASSES if regions else 0)):
+        for remaining in reversed(range(self._passes if regions else 0)):
             found = self._detector.find(image, np.array(asked), 0.0, self._threshold)
             boxes = found.boxes.tolist() if remaining else []
-            cut = [not _is_covered(self.around(box, self._finding), asked) for box in boxes]
+            cut = [not _is_covered(self.around(box, VOTING), asked) for box in boxes]
             if not any(cut):
                 return self.merge(whole, found), scanned
             whole = self.merge(whole, found[np.flatnonzero(np.logical_not(cut))])

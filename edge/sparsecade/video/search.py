@@ -12,7 +12,7 @@ from sparsecade.video.tracks import RECENT, Track
 from sparsecade.video.zones import ZoneMap
 
 SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
-FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but is followed
+FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but carries a track on
 RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
 
 

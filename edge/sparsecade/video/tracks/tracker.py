@@ -106,7 +106,7 @@ class Tracker:
         self._before = -math.inf
 
     def _take(self, frame: np.ndarray, found: Detections, now: float, jolted: bool) -> None:
-        """Give each detection to its track, or to a new one."""
+        """Give each detection to its track, or, if it is sure, to a new one."""
         rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
         sightings = [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
         looks = describe(frame, found)
@@ -114,6 +114,8 @@ class Tracker:
         owners, overlapped = match(unseen, sightings, looks, self._before, now, jolted)
         for index, (box, score, label, sure) in enumerate(sightings):
             if (track := owners.get(index)) is None:
+                if not sure:
+                    continue
                 track = Track(box, score, label, BoxFilter(box, now), looks[index], first=now)
                 self.all.append(track)
             else:
