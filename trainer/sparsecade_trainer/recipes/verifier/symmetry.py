@@ -13,7 +13,8 @@ from sparsecade_trainer.sampling.cuts import Augmentation, in_grey, plain_cuts, 
 
 MAX_EXAMPLES = 400  # of a class
 MIN_EXAMPLES = 8
-HARMFUL, HARMLESS = 0.12, 0.35  # shares of the copies that are nearer: no crop is changed, and half of them are
+HARMFUL, HARMLESS = 0.12, 0.35  # shares of the copies that are nearer: no crop is changed, and the most are
+MAX_SHARES = (0.5, 0.2, 0.2)  # of the crops, for each change: most stay upright, as most objects are
 _SIDE, _CELL, _DIRECTIONS = 32, 8, 8
 _TIE = 0.01
 _CHANGES = {"mirrored": (0.0, True), "flipped": (np.pi, False), "quarter_turned": (np.pi / 2, False)}
@@ -22,7 +23,9 @@ _CHANGES = {"mirrored": (0.0, True), "flipped": (np.pi, False), "quarter_turned"
 def with_symmetries(augmentation: Augmentation, album: Album, rng: np.random.Generator) -> Augmentation:
     """The augmentation with each change as often as the least symmetric class allows."""
     nearer = np.array(list(nearer_shares(album, rng).values()))
-    mirrored, flipped, sideways = (((nearer - HARMFUL) / (HARMLESS - HARMFUL)).clip(0, 1) / 2).round(2).tolist()
+    mirrored, flipped, sideways = (
+        (((nearer - HARMFUL) / (HARMLESS - HARMFUL)).clip(0, 1) * MAX_SHARES).round(2).tolist()
+    )
     spun = min(flipped, sideways) / 2
     return replace(augmentation, mirrored=mirrored, flipped=flipped, quarter_turned=sideways, spun=spun)
 
