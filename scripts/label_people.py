@@ -18,9 +18,9 @@ from PIL import Image
 TEACHER = "facebook/detr-resnet-50"
 PIXELS = 300_000  # that the teacher sees of a photo
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
-SURE, POSSIBLE = 0.93, 0.25  # a box between the two is neither an example nor a background
+SURE, POSSIBLE = 0.97, 0.25  # a box between the two is neither an example nor a background
 MIN_HEIGHT = 44
-MAX_ASPECT = 1.05  # width over height; wider people lie or sprawl
+MIN_ASPECT, MAX_ASPECT = 0.22, 1.05  # width over height; a narrower person is mostly hidden, and a wider one lies
 MAX_HIDDEN = 0.55  # the share of a box that may lie in one other box
 
 
@@ -54,7 +54,13 @@ def are_examples(people: np.ndarray) -> np.ndarray:
     hidden = sides.clip(0).prod(axis=2) / (width * height)[:, None]
     in_front = (width * height > (width * height)[:, None]) & (score >= SURE)
     clear = ~(in_front & (hidden > MAX_HIDDEN)).any(axis=1)
-    return clear & (score >= SURE) & (height >= MIN_HEIGHT) & (width <= MAX_ASPECT * height)
+    return (
+        clear
+        & (score >= SURE)
+        & (height >= MIN_HEIGHT)
+        & (width / height >= MIN_ASPECT)
+        & (width / height <= MAX_ASPECT)
+    )
 
 
 def main(out: Path, folders: list[Path]) -> None:
