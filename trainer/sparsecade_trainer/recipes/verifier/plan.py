@@ -80,7 +80,7 @@ def _looks(budget: int, floor: float) -> tuple[Look, ...]:
     return (
         Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0),
         Look(network=1, floor=floor, overlap=0.5, budget=budget // 9, per_object=2, carry=0.25),
-        Look(network=1, floor=floor + 1, overlap=0.7, budget=budget // 20, per_object=1, carry=0.4),
+        Look(network=1, floor=floor + 1, overlap=0.7, budget=budget // 20, per_object=2, carry=0.4),
     )
 
 
