@@ -44,7 +44,7 @@ class Proposer:
         for view in views:
             by_window.setdefault(view.window or window, []).append(view)
         self._scanners = {own: proposing_scanner(own, alike, threads) for own, alike in by_window.items()}
-        self._scales = functools.lru_cache(64)(self._scales_for)
+        self._scales = functools.lru_cache(64)(self.scales_for)
 
     def propose(self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5) -> np.ndarray:
         """Rows of centre, size and margin, best first. The widths in `regions` are those of objects."""
@@ -63,7 +63,8 @@ class Proposer:
         proposals[:, 4] = hits["margin"][order]
         return proposals
 
-    def _scales_for(self, window: tuple[int, int], shape: tuple[int, int]) -> range:
+    def scales_for(self, window: tuple[int, int], shape: tuple[int, int]) -> range:
+        """The scales at which a window scans an image. They depend on its area alone, which ONNX export relies on."""
         low, high = self.widths(window, shape)
         return scales(window, math.floor(low * SURROUND / SLACK), math.ceil(high * SURROUND * SLACK))
 

@@ -10,6 +10,8 @@ from sparsecade.model.records import Number, Rate, Record
 MAX_CROP_SIDE = 96
 MAX_CHANNELS = 512
 MAX_MULTIPLY_ADDS = 50_000_000  # for one crop
+MAX_RESULTS = 2**18  # numbers that one convolution gives for one crop
+CHANNEL_BLOCK = 16  # a runtime pads outputs to a multiple of this, so both limits count the padding
 BOX_OUTPUTS = 5  # a network's first outputs: the object's logit, then shifts of x and y, and of log width and height
 
 Scale = Annotated[float, Meta(ge=0, le=1e3)]
@@ -64,7 +66,13 @@ class Network(Record, frozen=True, kw_only=True):
         if shapes[-1] != (1, outputs):
             side, found = shapes[-1]
             raise ValueError(f"convolutions` end in {side}x{side}x{found} numbers, and must end in 1x1x{outputs}")
-        if self.multiply_adds(channels) > MAX_MULTIPLY_ADDS:
+        work, inputs = 0, channels
+        for index, (layer, (side, outputs)) in enumerate(zip(self.convolutions, shapes[1:], strict=True)):
+            padded = -(-outputs // CHANNEL_BLOCK) * CHANNEL_BLOCK
+            if side**2 * padded > MAX_RESULTS:
+                raise ValueError(f"convolutions[{index}]` gives more than {MAX_RESULTS:,} numbers")
+            work, inputs = work + side**2 * layer.size**2 * inputs * padded, padded
+        if work > MAX_MULTIPLY_ADDS:
             raise ValueError(f"convolutions` take more than {MAX_MULTIPLY_ADDS:,} multiply-adds")
 
 

@@ -10,6 +10,7 @@ from sparsecade.jit import inline, kernel
 LOGIT = 4
 MAX_SHIFT = 1.0  # of a box in one look: in its own sizes for the centre, and as a logarithm for the size
 MIN_SIDE = 2.0
+MIN_LOGIT = -30.0  # so that every box has some weight in an average
 AVERAGED_OVERLAP = 0.6  # boxes that overlap a kept one by more have a say in its place
 NESTED_SHARE = 0.85  # of the smaller of two boxes of one class: with more of it in the other, they are one object
 _LEFT, _TOP, _RIGHT, _BOTTOM, _AREA = range(5)
@@ -97,7 +98,7 @@ def settle(candidates: np.ndarray, overlap: float) -> np.ndarray:
     for i in range(total):
         _set_corners(corners, i, candidates[i])
         classes[i], certainty = _best_class(candidates[i])
-        probability = 1 / (1 + np.exp(-max(np.float64(candidates[i, LOGIT]), -30.0)))
+        probability = 1 / (1 + np.exp(-max(np.float64(candidates[i, LOGIT]), MIN_LOGIT)))
         leader = 0
         while leader < found:
             j = kept[leader]
