@@ -21,6 +21,10 @@ from matplotlib import cbook
 
 from sparsecade import read_image
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+from verifier_oracle import agree
+
 ARM = "Cortex-A72"
 X86 = {  # numba's name for the CPU, its features, and how it should look up a table
     "generic x86": ("x86-64", "", None),
@@ -32,6 +36,8 @@ NEON_LOOPS = {
     "colour conversion": ("sum_blocks", 80, {"ld3", "umlal"}),
     "integral images": ("scan_tiles", 600, {"add", "uzp1", "uzp2"}),
     "a feature and its table": ("scan_tiles", 180, {"add", "sub", "tbl"}),
+    "a crop's rows": ("run_network", 60, {"ucvtf", "fmul"}),
+    "a convolution's inputs": ("run_network", 70, {"fmla"}),
 }
 
 
@@ -64,10 +70,13 @@ def on_vectors(loop: list[str]) -> set[str]:
 
 def checks(reports: dict[str, dict]) -> Iterator[tuple[str, bool]]:
     """Each claim, and whether it holds."""
-    expected = reports.pop("this CPU")["found"]
+    own = reports.pop("this CPU")
+    expected, verified = own["found"], own["verified"]
     yield f"each of {len(expected)} models finds something", all(expected.values())
     for name, report in reports.items():
         yield f"{name} gives the same {sum(map(len, expected.values()))} detections", report["found"] == expected
+        close = all(agree(report["verified"][model], found) for model, found in verified.items())
+        yield f"{name} gives the verifiers' {sum(map(len, verified.values()))} detections, but for rounding", close
         if name in X86 and (pattern := X86[name][2]):
             yield f"{name} shuffles bytes", bool(re.search(pattern, report["assembly"]["scan_tiles"]))
     for name, (kernel, longest, wanted) in NEON_LOOPS.items():

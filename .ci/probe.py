@@ -3,6 +3,7 @@
 python .ci/probe.py PHOTO.npy
 """
 
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -14,20 +15,39 @@ from sparsecade.detect.cascade.blocks import sum_blocks
 from sparsecade.detect.cascade.grid import scales
 from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.detect.cascade.tiles import scan_tiles
+from sparsecade.detect.verifier.network import run_network
 from sparsecade.model.loading import shipped_names
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import oracle
+import verifier_oracle
+from verifier_models import picture, random_verified_model
 
 
 def detections(detector: Detector, image: np.ndarray) -> list:
-    return [(found.box, found.score) for found in detector.detect(image)]
+    return [(found.box, found.score, found.label) for found in detector.detect(image)]
+
+
+def random_verifiers() -> dict[str, list]:
+    """Each is held against the oracle on this CPU."""
+    found = {}
+    for channels, image_channels in itertools.product((1, 3), repeat=2):
+        name = f"a verifier of {channels} channels on an image of {image_channels}"
+        model = random_verified_model(0, channels, windows=[(12, 10), (9, 20)])
+        image = picture(2, 91, 123, image_channels)
+        found[name] = detections(Detector(model, threshold=0), image)
+        if not verifier_oracle.agree(found[name], verifier_oracle.detect(model, image)):
+            sys.exit(f"{name} differs from the oracle")
+    return found
 
 
 def main() -> None:
     photo, grey = np.load(sys.argv[1]), oracle.texture(2, 151, 283)
-    found = {name: detections(Detector.load(name, threshold=0), photo) for name in shipped_names()}
+    found, verified = {}, random_verifiers()
+    for name in shipped_names():
+        detector = Detector.load(name, threshold=0)
+        (verified if detector.model.verifier else found)[name] = detections(detector, photo)
     for kind in ("table", "linear"):
         for coarse, fine in ((0, 3), (2, 0), (2, 2)):
             name = f"{coarse} coarse and {fine} fine {kind} layers"
@@ -39,8 +59,9 @@ def main() -> None:
             if windows != [hit[:5] for hit in oracle.scan(model, grey)]:
                 sys.exit(f"{name}: the scan differs from the oracle")
             found[name] = detections(Detector(model, threshold=0, threads=2), photo[100:260, 150:430])
-    assembly = {kernel.__name__: "\n".join(kernel.inspect_asm().values()) for kernel in (sum_blocks, scan_tiles)}
-    json.dump({"found": found, "assembly": assembly}, sys.stdout)
+    kernels = sum_blocks, scan_tiles, run_network
+    assembly = {kernel.__name__: "\n".join(kernel.inspect_asm().values()) for kernel in kernels}
+    json.dump({"found": found, "verified": verified, "assembly": assembly}, sys.stdout)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparsecade.detect.boxes import intersection, iou
-from sparsecade.detect.cascade.grid import RATIOS, STEPS, lattice_windows, scales
+from sparsecade.detect.cascade.grid import OVERHANGING_LONG_SIDE, RATIOS, STEPS, lattice_windows, scales
 from sparsecade.detect.cascade.terms import layer_terms
 from sparsecade.model.features import CELLS
 from sparsecade.model.schema import LinearLayer, Model, TableLayer, View, feature_list
@@ -42,27 +42,32 @@ def run_layers(layers, window, step, mirrored, sums, squares, unit, x, y, score)
 
 def scan(model, grey, min_size=None, max_size=None):
     """Rows of x, y, w, h, score, margin and scale, sorted."""
+    return scan_views(model.window, model.views, grey, scales(model.window, min_size, max_size))
+
+
+def scan_views(window, views, grey, searched, proposing=False):
+    """The same for views of one window, at the given scales."""
     hits = []
-    for scale in scales(model.window, min_size, max_size):
+    for scale in searched:
         step, unit = scale % STEPS, 2 ** (scale // STEPS)
-        w, h = lattice_windows(model.window)[step]
+        w, h = lattice_windows(window)[step]
         rows, columns = grey.shape[0] // unit, grey.shape[1] // unit
-        if w > columns or h > rows:
+        across, down = (8 if side >= (OVERHANGING_LONG_SIDE if proposing else 24) else 4 for side in (w, h))
+        if w > columns + proposing * across or h > rows + proposing * down:
             continue
         blocks = grey[: rows * unit, : columns * unit].reshape(rows, unit, columns, unit).sum((1, 3))
         lattice = integral(blocks), integral((blocks.astype(f32) * f32(1 / unit**2)) ** 2), unit
-        for view in model.views:
+        for view in views:
             coarse, fine = ([layer for layer in view.layers if layer.coarse == kind] for kind in (True, False))
             for mirrored in {False, view.mirrored}:
-                across, down = (8 if side >= 24 else 4 for side in (w, h))
                 y, x = np.mgrid[-down : rows - h + down - 2 : 4, -across : columns - w + across - 2 : 4].reshape(2, -1)
                 score, anchor = np.zeros(len(x), f32), 1 if mirrored else 2
                 if coarse:
-                    kept, score = run_layers(coarse, model.window, step, mirrored, *lattice, x + anchor, y + 2, score)
+                    kept, score = run_layers(coarse, window, step, mirrored, *lattice, x + anchor, y + 2, score)
                     x, y = x[kept], y[kept]
                 if fine:
                     x, y = (x[:, None] + np.arange(16) % 4).ravel(), (y[:, None] + np.arange(16) // 4).ravel()
-                    kept, score = run_layers(fine, model.window, step, mirrored, *lattice, x, y, score.repeat(16))
+                    kept, score = run_layers(fine, window, step, mirrored, *lattice, x, y, score.repeat(16))
                     x, y = x[kept], y[kept]
                 else:
                     x, y = x + anchor, y + 2
