@@ -2,14 +2,33 @@ import * as ort from "./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs";
 
 const [input, status, canvas] = ["input", "output", "canvas"].map((tag) => document.querySelector(tag));
 
-/** The objects in an ImageData, surest first. */
-async function detect(session, { data, width, height }) {
-  const grey = new Uint8Array(width * height);
-  for (let i = 0; i < grey.length; i++) {
-    grey[i] = 0.299 * data[4 * i] + 0.587 * data[4 * i + 1] + 0.114 * data[4 * i + 2] + 0.5;
+/** An ImageData in grey. */
+function greyTensor({ data, width, height }) {
+  const pixels = new Uint8Array(width * height);
+  for (let i = 0; i < pixels.length; i++) {
+    pixels[i] = 0.299 * data[4 * i] + 0.587 * data[4 * i + 1] + 0.114 * data[4 * i + 2] + 0.5;
   }
-  const { boxes, scores } = await session.run({ image: new ort.Tensor("uint8", grey, [height, width]) });
-  return Array.from(scores.data, (score, i) => ({ box: boxes.data.slice(4 * i, 4 * i + 4), score }));
+  return new ort.Tensor("uint8", pixels, [height, width]);
+}
+
+/** An ImageData in blue, green and red. */
+function colourTensor({ data, width, height }) {
+  const pixels = new Uint8Array(3 * width * height);
+  for (let i = 0; i < width * height; i++) {
+    for (let channel = 0; channel < 3; channel++) pixels[3 * i + channel] = data[4 * i + 2 - channel];
+  }
+  return new ort.Tensor("uint8", pixels, [height, width, 3]);
+}
+
+/** The objects in an ImageData, surest first. A label is a class's number. */
+async function detect(session, picture) {
+  const tensor = session.inputMetadata[0].shape.length === 3 ? colourTensor : greyTensor;
+  const { boxes, scores, labels } = await session.run({ image: tensor(picture) });
+  return Array.from(scores.data, (score, i) => ({
+    box: boxes.data.slice(4 * i, 4 * i + 4),
+    score,
+    label: Number(labels.data[i]),
+  }));
 }
 
 async function show(session, file) {

@@ -23,8 +23,9 @@ from sparsecade_export.convert import export
 def command(model: str, out: Path, min_size: int | None, max_size: int | None, threshold: float | None) -> None:
     """Convert a model to ONNX, or an exported ONNX file back to JSON.
 
-    The ONNX file is the whole detector. It takes `image` (uint8, height x width, any size) and gives `boxes`
-    (n x 4: x, y, width, height) and `scores` (n). The sizes and the threshold are built into it.
+    The ONNX file is the whole detector. It takes `image` (uint8, any size: height x width in grey or, for a colour
+    model, height x width x 3 in BGR). It gives `boxes` (n x 4: x, y, width, height), `scores` (n) and `labels`
+    (n class numbers). The sizes and the threshold are built into it.
 
     \b
     Examples:
@@ -34,6 +35,4 @@ def command(model: str, out: Path, min_size: int | None, max_size: int | None, t
     size, matched = export(model, out, min_size=min_size, max_size=max_size, threshold=threshold)
     click.echo(f"Wrote {out} ({size / 1000:.0f} kB).")
     if matched is not None:
-        click.echo(f"onnxruntime agrees with the numba runtime on a trial image (boxes found: {matched}).")
-    elif out.suffix.lower() == ".onnx":
-        click.echo("It passes the ONNX checker. To have it run as well: pip install onnxruntime")
+        click.echo(f"onnxruntime agrees with the numba runtime on a trial image (boxes compared: {matched}).")

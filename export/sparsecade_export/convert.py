@@ -15,7 +15,7 @@ MAX_ONNX_MEGABYTES = 32
 
 
 class Exported(NamedTuple):
-    """The size of the file in bytes, and how many boxes onnxruntime matched: None if it did not run."""
+    """The size of the file in bytes, and how many boxes onnxruntime matched: None for JSON."""
 
     size: int
     matched: int | None

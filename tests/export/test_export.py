@@ -21,10 +21,13 @@ from sparsecade.errors import InputError, SparsecadeError
 from sparsecade.io.images import read_image
 from sparsecade.model.loading import load_model, shipped_names
 from sparsecade.model.schema import MAX_SIDE
-from sparsecade_export import check, convert, export, from_onnx, to_onnx
+from sparsecade_export import convert, export, from_onnx, to_onnx
+from sparsecade_export.graph import networks
+from verifier_models import random_verified_model
 
-STORED = Path(__file__).parents[1] / "fixtures/v1"
+STORED = Path(__file__).parents[1] / "fixtures"
 MODEL = random_model(1, views=2)
+VERIFIED = random_verified_model(0, windows=[(12, 10), (9, 20)])
 EXPORTED = to_onnx(Detector(MODEL)).SerializeToString()
 
 
@@ -83,12 +86,12 @@ def test_face_is_small_standard_and_described():
     result = run("export", "face", "--out", "face.ONNX")
     assert result.exit_code == 0
     assert "onnxruntime agrees" in result.output
-    assert Path("face.ONNX").stat().st_size < 230_000
+    assert Path("face.ONNX").stat().st_size < 400_000
     proto = onnx.load_model_from_string(Path("face.ONNX").read_bytes())
     assert (proto.ir_version, [(each.domain, each.version) for each in proto.opset_import]) == (7, [("", 13)])
     assert {node.domain for node in nodes(proto.graph)} == {""}
     ends = [*proto.graph.input, *proto.graph.output]
-    assert [end.name for end in ends] == ["image", "boxes", "scores"]
+    assert [end.name for end in ends] == ["image", "boxes", "scores", "labels"]
     assert all(end.doc_string and f"`{end.name}`" in proto.doc_string for end in ends)
     assert json.loads(metadata(proto)["training"]) == json.loads(load_model("face").encode())["training"]
 
@@ -117,8 +120,24 @@ def test_any_model_comes_back(seed, width, height, views):
     assert from_onnx(to_onnx(Detector(model)).SerializeToString(), "file") == model
 
 
-def test_a_stored_export_of_version_1_still_converts():
-    assert convert.read_model(STORED / "model.onnx") == load_model(STORED / "model.json")
+def test_a_verifier_comes_back_and_its_classes_are_named():
+    proto = to_onnx(Detector(VERIFIED, min_size=15))
+    assert from_onnx(proto.SerializeToString(), "file") == VERIFIED
+    assert json.loads(metadata(proto)["classes"]) == list(VERIFIED.classes)
+    assert (metadata(proto)["min_size"], metadata(proto).get("max_size")) == ("15", None)
+
+
+def test_changed_network_weights_are_noticed():
+    proto = to_onnx(Detector(VERIFIED))
+    tensor = next(tensor for tensor in proto.graph.initializer if tensor.name == networks.NETWORKS)
+    tensor.raw_data = tensor.raw_data[::-1]
+    with pytest.raises(InputError, match="changed by another tool"):
+        from_onnx(proto.SerializeToString(), "file")
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_export_still_converts(version):
+    assert convert.read_model(STORED / version / "model.onnx") == load_model(STORED / version / "model.json")
 
 
 def test_the_runtime_prints_the_conversion_command():
@@ -187,14 +206,16 @@ def test_wrong_calls(arguments, status, cause):
     assert not list(Path().iterdir())
 
 
-def test_a_graph_that_disagrees_is_not_written(monkeypatch):
-    monkeypatch.setattr(convert, "to_onnx", lambda detector: to_onnx(Detector(detector.model, max_size=24)))
+@pytest.mark.parametrize("model", [MODEL, VERIFIED], ids=["cascade", "verifier"])
+def test_a_graph_that_disagrees_is_not_written(model, monkeypatch):
+    monkeypatch.setattr(convert, "to_onnx", lambda detector: to_onnx(Detector(detector.model, max_size=14)))
     with pytest.raises(SparsecadeError, match="disagree"):
-        export("face", "face.onnx")
-    assert not Path("face.onnx").exists()
+        export(model, "model.onnx")
+    assert not Path("model.onnx").exists()
 
 
-def test_without_onnxruntime_the_checker_alone_runs(monkeypatch):
-    monkeypatch.setattr(check, "find_spec", lambda name: None)
-    assert "pip install onnxruntime" in run("export", "face", "--out", "face.onnx").output
-    assert convert.read_model("face.onnx") == load_model("face")
+def test_a_verifier_is_checked_even_if_it_rejects_the_trial_image(monkeypatch):
+    assert export(VERIFIED, "model.onnx", threshold=1).matched > 5
+    monkeypatch.setattr(networks, "VARIANCE_FLOOR", 5000.0)
+    with pytest.raises(SparsecadeError, match="disagree"):
+        export(VERIFIED, "model.onnx", threshold=1)

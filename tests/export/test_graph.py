@@ -1,8 +1,7 @@
-"""The ONNX graph finds what `Detector` finds."""
+"""The ONNX graph of a cascade alone finds what `Detector` finds."""
 
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,12 +14,12 @@ from sparsecade.io.images import find_images, read_image
 from sparsecade.model.loading import shipped_names
 from sparsecade.model.schema import MAX_SIDE
 from sparsecade_export import to_onnx
+from sparsecade_export.check import agreement, open_session
+from sparsecade_export.graph import atlas
 
 
 def session_of(detector):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(to_onnx(detector).SerializeToString(), options)
+    return open_session(to_onnx(detector).SerializeToString())
 
 
 def agreed(session, detector, image):
@@ -46,7 +45,7 @@ def accepting(model):
 
 @pytest.fixture(scope="module")
 def face():
-    detector = Detector.load("face")
+    detector = Detector.load("face-cascade")
     return session_of(detector), detector
 
 
@@ -90,6 +89,13 @@ def test_equal_margins_are_ranked_alike():
     assert compared(replace(random_model(1), min_hits=1), np.tile(texture(6, 16, 16), (6, 7)), max_size=20) > 3
 
 
+@pytest.mark.parametrize("height", [136, 141, 147, 154])
+def test_strips_meet_without_a_gap_or_an_overlap(height, monkeypatch):
+    monkeypatch.setattr(atlas, "STRIP_POINTS", 3000)
+    monkeypatch.setattr(atlas, "MIN_STRIP_BANDS", 5)
+    assert compared(random_model(1, (10, 16), views=2), texture(8, height, 60)) > 3
+
+
 def test_hundreds_of_groups():
     assert compared(random_model(1), texture(7, 400, 500), max_size=14) > 300
 
@@ -125,12 +131,10 @@ def test_shipped_models_on_odd_sizes(name, portrait):
     detector = Detector.load(name, threshold=0)
     session = session_of(detector)
     for size in [(511, 599), (257, 301), (99, 113)]:
-        assert (
-            agreed(
-                session, detector, cv2.resize(read_image(portrait, colour=False), size, interpolation=cv2.INTER_AREA)
-            )
-            > 0
-        )
+        image = cv2.resize(read_image(portrait, colour=detector.needs_colour), size, interpolation=cv2.INTER_AREA)
+        matched, total = agreement(session, detector, image)
+        assert matched == total
+        assert total or name == "person"
 
 
 def test_twelve_megapixels_whose_sum_overflows_32_bits(face, portrait):

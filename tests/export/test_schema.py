@@ -19,7 +19,7 @@ def test_it_is_current():
     Draft202012Validator.check_schema(PUBLISHED)
 
 
-@pytest.mark.parametrize("path", [STORED, SHIPPED / "face.json"], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", [STORED, PROJECT / "tests/fixtures/v2/model.json", SHIPPED / "face.json"])
 def test_models_fit_it(path):
     assert Draft202012Validator(PUBLISHED).is_valid(json.loads(path.read_bytes()))
 

@@ -29,6 +29,7 @@ class Value:
 
     __add__, __sub__, __mul__, __truediv__ = _binary("Add"), _binary("Sub"), _binary("Mul"), _binary("Div")
     __mod__, __matmul__, __and__ = _binary("Mod"), _binary("MatMul"), _binary("And")
+    __or__ = _binary("Or")
     __lt__, __le__ = _binary("Less", bool), _binary("LessOrEqual", bool)
     __gt__, __ge__ = _binary("Greater", bool), _binary("GreaterOrEqual", bool)
     equals, at_least, at_most = _binary("Equal", bool), _binary("Max"), _binary("Min")
@@ -80,9 +81,21 @@ class Value:
         """Running totals. Integers wrap round."""
         return op("CumSum", self, constant(axis, np.int64))
 
+    def clip(self, low: "Value | float", high: "Value | float") -> "Value":
+        """Held between two scalars."""
+        return op("Clip", self, as_value(low, self.dtype), as_value(high, self.dtype))
+
+    def count(self) -> "Value":
+        """How many entries of the last axis are true."""
+        return op("ReduceSum", self.cast(np.int32), vector(-1), keepdims=0)
+
+    def compress(self, condition: "Value") -> "Value":
+        """The entries, as a vector, at which a vector of as many is true."""
+        return op("Compress", self, condition)
+
     def nonzero(self) -> "Value":
         """The indices at which a vector is true. onnxruntime's `NonZero` takes two or three times as long."""
-        return op("Compress", arange(self.size()), self)
+        return arange(self.size()).compress(self)
 
     def argsort(self, *, descending: bool = False) -> "Value":
         """The order of a vector. Equal entries keep their places."""
@@ -202,7 +215,14 @@ def loop(
         for value in (proceed(*after) if proceed else going, *after):
             graph.output(None, value)
     head = as_value(count, np.int64).cast(np.int64), proceed(*state) if proceed else constant(True, bool)
-    return _open.get().add("Loop", [*head, *state], [value.dtype for value in state], name=name, body=graph.proto)
+    return _open.get().add("Loop", [*head, *state], [value.dtype for value in state], body=graph.proto)
+
+
+def repeat(
+    name: str, proceed: Callable[..., Value], body: Callable[..., Sequence[Value]], *state: Value
+) -> list[Value]:
+    """The state after `state = body(*state)` has run for as long as `proceed(*state)` holds."""
+    return loop(name, _END, lambda _, *state: body(*state), *state, proceed=proceed)
 
 
 def in_blocks(name: str, length: Value, size: int, body: Callable[[slice], Value], empty: Value) -> Value:

@@ -38,10 +38,11 @@ def _tables(layer: Layer) -> np.ndarray:
     return np.array(layer.weights) if isinstance(layer, TableLayer) else np.zeros((len(layer.features), BINS))
 
 
-def store_weights(model: Model) -> Weights:
-    """Store the model's layers, with their terms at each step of an octave."""
+def store_weights(model: Model, steps: list[int]) -> Weights:
+    """Store the model's layers, with their terms at some steps of an octave."""
     layers = [layer for view in model.views for layer in view.layers]
-    terms = [[layer_terms(layer, model.window, ratio) for layer in layers] for ratio in RATIOS]
+    placed = [(layer, view.window or model.window) for view in model.views for layer in view.layers]
+    terms = [[layer_terms(layer, window, RATIOS[step]) for layer, window in placed] for step in steps]
     lengths = np.array([len(layer.features) for layer in layers])
     kinds = [layer.feature_array()[:, 0] for layer in layers]
     patterns = taps(np.array([(kind, 0, 0, 1, 1) for kind in range(len(KINDS))]), model.window)
