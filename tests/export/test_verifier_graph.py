@@ -91,7 +91,12 @@ def test_strips_change_nothing(monkeypatch):
 
 def test_a_crowd_and_a_larger_image_raise_the_budget():
     corners = [(x, y) for x in range(12, 770, 37) for y in range(12, 560, 35)]
-    assert compared(squares_model(), squares(corners, 600, 800), threshold=0.5) == (len(corners),)
+    detector = Detector(squares_model())
+    matched, total = agreement(
+        open_session(to_onnx(detector).SerializeToString()), detector, squares(corners, 600, 800)
+    )
+    assert total == len(corners)
+    assert matched >= 0.99 * total  # with so many alike, rounding decides some ranks
 
 
 @pytest.mark.parametrize("look", range(3))
