@@ -17,7 +17,7 @@ from sparsecade.service.events import Envelope, Event
 from sparsecade.service.state.ledger import Totals
 
 
-class Checkpoint(msgspec.Struct, kw_only=True):
+class ServiceCheckpoint(msgspec.Struct, kw_only=True):
     version: int = 1
     serial: int = 0
     time: float = 0.0  # on the wall clock
@@ -39,19 +39,19 @@ class CheckpointFiles:
         self._serial = 0
         self._open: dict[int, tuple[io.FileIO, int]] = {}  # each with its size
 
-    def read(self) -> Checkpoint:
+    def read(self) -> ServiceCheckpoint:
         """The newer whole checkpoint, or an empty one."""
-        whole = [Checkpoint()]
+        whole = [ServiceCheckpoint()]
         for path in self._paths:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 checksum, _, body = path.read_bytes().rstrip().partition(b" ")
                 if checksum == b"%08x" % zlib.crc32(body):
-                    whole.append(msgspec.json.decode(body, type=Checkpoint))
+                    whole.append(msgspec.json.decode(body, type=ServiceCheckpoint))
         newest = max(whole, key=lambda checkpoint: checkpoint.serial)
         self._serial = newest.serial
         return newest
 
-    def write(self, checkpoint: Checkpoint) -> None:
+    def write(self, checkpoint: ServiceCheckpoint) -> None:
         checkpoint.serial = self._serial + 1
         body = msgspec.json.encode(checkpoint)
         file, size = self._file(slot := checkpoint.serial % 2)

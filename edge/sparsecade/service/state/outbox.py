@@ -15,7 +15,7 @@ from pathlib import Path
 from sparsecade.service.events import Envelope, Event
 from sparsecade.service.logs import describe, fault_log
 from sparsecade.service.state.backlog import FAULTS, Backlog, is_damage
-from sparsecade.service.state.checkpoint import Checkpoint, CheckpointFiles
+from sparsecade.service.state.checkpoint import CheckpointFiles, ServiceCheckpoint
 from sparsecade.service.state.ledger import Ledger
 from sparsecade.wording import counted
 
@@ -37,7 +37,7 @@ class Outbox:
         self._backlog = Backlog(folder) if folder else None
         self._lock = threading.RLock()  # over what is in memory; never held while the disk is waited for
         self._disk_lock = threading.Lock()  # over the backlog; taken first
-        earlier = self._files.read() if self._files else Checkpoint()
+        earlier = self._files.read() if self._files else ServiceCheckpoint()
         self.paused = frozenset(earlier.paused)
         self._ledger, self._last_alive = Ledger(earlier.entered, earlier.totals, earlier.lost), earlier.time
         self._delivered = earlier.delivered
@@ -232,7 +232,7 @@ class Outbox:
         if self._files is None:
             return
         self._saved = time.monotonic()
-        checkpoint = Checkpoint(
+        checkpoint = ServiceCheckpoint(
             time=time.time(),
             last=self._last,
             stored=self._stored,
