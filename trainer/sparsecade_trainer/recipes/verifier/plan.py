@@ -76,19 +76,20 @@ EASY = _SMALL._replace(steps=2500)
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 
-def _looks(budget: int, floor: float) -> tuple[Look, ...]:
-    return (
-        Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0),
-        Look(network=1, floor=floor, overlap=0.5, budget=budget // 9, per_object=2, carry=0.25),
-        Look(network=1, floor=floor + 1, overlap=0.7, budget=budget // 20, per_object=2, carry=0.4),
-    )
+def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
+    """Two ways to spend a budget. A second look by the first network pays where examples are few."""
+    first = Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0)
+    again = Look(network=0, floor=floor - 0.5, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3)
+    second = Look(network=1, floor=floor, overlap=0.6, budget=budget // 9, per_object=2, carry=0.25)
+    last = Look(network=1, floor=floor + 1.5, overlap=0.65, budget=budget // 20, per_object=2, carry=0.4)
+    return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
 
 
-# A model gets the first of these whose mean AP on the validation photos is within TOLERANCE of the best.
-CHOICE_OF_LOOKS = (_looks(60, -2.0), _looks(130, -3.0), _looks(270, -4.0))
+# A model gets the smallest budget whose mean AP on the validation photos is within TOLERANCE of the best.
+CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5))
 TOLERANCE = 0.006
-LOOKS = CHOICE_OF_LOOKS[-1]  # while the networks learn
-FINAL_OVERLAP = 0.4
+LOOKS = CHOICE_OF_LOOKS[-1][0]  # while the networks learn
+FINAL_OVERLAP = 0.45
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
 
 

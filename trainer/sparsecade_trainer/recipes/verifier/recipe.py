@@ -79,11 +79,10 @@ class VerifierRecipe:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
         networks = [first, self._train_network(course, proposer, [first])]
-        choices = [
-            model(networks, looks) for looks in plan.CHOICE_OF_LOOKS[: 1 if self.request.size == "small" else None]
-        ]
-        precisions = np.array([self._precision(choice) for choice in choices])
-        return self._calibrated(choices[np.argmax(precisions >= precisions.max() - plan.TOLERANCE)])
+        budgets = plan.CHOICE_OF_LOOKS[:1] if self.request.size == "small" else plan.CHOICE_OF_LOOKS
+        precisions = np.array([[self._precision(model(networks, looks)) for looks in ways] for ways in budgets])
+        enough = np.argmax(precisions.max(axis=1) >= precisions.max() - plan.TOLERANCE)
+        return self._calibrated(model(networks, budgets[enough][precisions[enough].argmax()]))
 
     @cached_property
     def _school(self) -> School:
