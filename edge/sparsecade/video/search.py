@@ -76,6 +76,8 @@ class RegionSearch:
             settled = watched if track.id else not sure  # where nothing is watched, no motion is noted
             if visible and settled and not recheck and motion.is_still(track.box):
                 self.resting.append(track)
+            elif not (visible or track.id or track.credit) and motion.is_still(track.box):
+                continue  # a flicker in a still place
             elif before - track.seen <= RECENT:
                 regions.append(around(box := track.expected(now)))
                 if sure:
