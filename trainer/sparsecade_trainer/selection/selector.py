@@ -20,7 +20,7 @@ from sparsecade_trainer.selection.stage3 import DELTA, delegates
 from sparsecade_trainer.selection.system import DenseSystem, class_targets
 from sparsecade_trainer.selection.tau import TOLERANCE, method_1
 
-FEWEST_COLUMNS = 500  # in a subproblem; a matrix with no more than these skips stage 1
+MIN_COLUMNS = 500  # in a subproblem; a matrix with no more than these skips stage 1
 
 
 class ThreeStageSelector(SelectorMixin, BaseEstimator):
@@ -135,9 +135,9 @@ class ThreeStageSelector(SelectorMixin, BaseEstimator):
         return np.concatenate(train), np.concatenate(held)
 
     def _first_stage(self, values: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if len(values) <= FEWEST_COLUMNS:
+        if len(values) <= MIN_COLUMNS:
             return np.arange(len(values))
-        share = max(stage1.SHARE, FEWEST_COLUMNS / len(values))
+        share = max(stage1.SHARE, MIN_COLUMNS / len(values))
         draws = stage1.draw(len(values), round(self.draws / share), rng, share)
         choose_tau = functools.partial(method_1, zeros=self.zeros, steps=self.steps)
         with threadpool_limits(1, "blas"):
