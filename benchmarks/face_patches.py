@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sparsecade.io.images import read_image
+from sparsecade.io.images import find_images, read_image
 from sparsecade_trainer.datasets import Dataset, read_backgrounds, read_dataset
 from sparsecade_trainer.material import prepare
 
@@ -39,6 +39,13 @@ def background_patches(data: Path, count: int, rng: np.random.Generator) -> np.n
             y, x = rng.integers(np.array(grey.shape) - side + 1)
             patches.append(_shrunk(grey[y : y + side, x : x + side]))
     return np.array(patches[:count])
+
+
+def cbcl_patches(data: Path, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """CBCL's `faces` or `non-faces`. Neighbouring files are often alike, so they are shuffled in runs."""
+    patches = np.array([read_image(path, colour=False) for path in find_images(data / "faces/cbcl" / kind)])
+    runs = np.array_split(patches, len(patches) // PATCHES_OF_A_PHOTO)
+    return np.concatenate([runs[index] for index in rng.permutation(len(runs))])
 
 
 def _shrunk(square: np.ndarray) -> np.ndarray:

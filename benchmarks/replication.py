@@ -1,9 +1,10 @@
-"""The experiments of section IV of Destrero et al., replicated on other data. docs/selection.md reads the results.
+"""The experiments of section IV of Destrero et al., on CBCL or on web photos. docs/selection.md reads the results.
 
-python benchmarks/replication.py DATA_FOLDER
+python benchmarks/replication.py DATA_FOLDER [--web]
 """
 
 import functools
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ from sklearn.svm import SVC
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
+from adaboost import boost
 from common import parser_for
-from face_patches import WINDOW, background_patches, face_patches
-from sparsecade.jit import kernel
+from face_patches import WINDOW, background_patches, cbcl_patches, face_patches
+from sparsecade_trainer.recipes.paper.layers import ERROR_TOLERANCE, MIN_VALIDATION_OBJECTS, stage_3_delta
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
 from sparsecade_trainer.selection.landweber import landweber, norm_bound, ranked
@@ -26,23 +28,33 @@ from sparsecade_trainer.selection.system import Scaling, class_targets
 from sparsecade_trainer.selection.tau import ValidationSet, method_1, method_2
 from sparsecade_trainer.selection.values import Integrals
 
-TRAIN, HELD, TEST, POOL = 2000, 1000, 5000, 20_000  # patches of each class; the pool is of backgrounds
+# Faces for training, validation and the test; then backgrounds for the test. The other backgrounds are a pool.
+CBCL_SIZES, WEB_SIZES = (1400, 200, 586, 1000), (2000, 1000, 5000, 5000)
+WEB_POOL = 20_000
 RANK = WINDOW[0] * WINDOW[1] + 1  # of any scaled feature matrix, at most
-BINS = 64  # thresholds that an AdaBoost stump chooses from
 
 
 class Experiments:
     """The data, the ways to select on it, and the test of a selection. Selections are indices into the dictionary."""
 
-    def __init__(self, data: Path, seed: int) -> None:
+    def __init__(self, data: Path, seed: int, web: bool) -> None:
         self.rng = np.random.default_rng(seed)
-        faces = face_patches(data, TEST + HELD + TRAIN, self.rng)
-        backgrounds = background_patches(data, TEST + HELD + POOL, self.rng)
-        parts = slice(TEST + HELD, TEST + HELD + TRAIN), slice(TEST, TEST + HELD), slice(TEST)
-        patches = [np.concatenate([faces[part], backgrounds[part]]) for part in parts]
-        self.patches, self.pool = patches[0], backgrounds[TEST + HELD :]
+        train, held, test, test_backgrounds = WEB_SIZES if web else CBCL_SIZES
+        if web:
+            faces = face_patches(data, test + held + train, self.rng)
+            backgrounds = background_patches(data, test_backgrounds + held + WEB_POOL, self.rng)
+        else:
+            faces, backgrounds = (cbcl_patches(data, kind, self.rng) for kind in ("faces", "non-faces"))
+        faces = np.split(faces, [test, test + held])[::-1]
+        self.pool, *others = np.split(backgrounds, [test_backgrounds, test_backgrounds + held])[::-1]
+        patches = [np.concatenate(pair) for pair in zip(faces, [self.pool[:train], *others], strict=True)]
+        self.patches, self.faces = patches[0], faces[0]
         self.train, self.held, self.test = self.sets = [Integrals.of(each) for each in patches]
-        self.positive, self.held_positive, self.test_positive = (np.arange(2 * n) < n for n in (TRAIN, HELD, TEST))
+        self.positive, self.held_positive, self.test_positive = masks = [
+            np.arange(len(both)) < len(objects) for both, objects in zip(patches, faces, strict=True)
+        ]
+        joined = slice(1 if held >= MIN_VALIDATION_OBJECTS else 0, 2)  # for Method 2, as in the recipe
+        self.validation, self.validation_positive = Integrals.of(np.vstack(patches[joined])), np.hstack(masks[joined])
         self.targets = class_targets(self.positive)
         self.features = dictionary(WINDOW)
         self.system = GramSystem(self.patches, self.targets, self.features)
@@ -52,16 +64,18 @@ class Experiments:
         return merge(self.draws, solve(self.system, self.draws, functools.partial(method_1, zeros=zeros)))
 
     def first_by_method_2(self) -> np.ndarray:
-        validation = ValidationSet(self.samples(self.draws[0])[1].T, self.held_positive)
-        choose_tau = functools.partial(method_2, validation=validation, steps=1000)
+        scaling = Scaling(*(part[self.draws[0]] for part in self.system.scaling))
+        values = scaling.apply(self.validation.values(self.features[self.draws[0]]))
+        validation = ValidationSet(values, self.validation_positive)
+        choose_tau = functools.partial(method_2, validation=validation, tolerance=ERROR_TOLERANCE, steps=1000)
         return merge(self.draws, solve(self.system, self.draws, choose_tau))
 
     def first_with_resampled_negatives(self) -> np.ndarray:
         """Every subproblem has its own backgrounds from the pool, and so its own Gram matrix."""
         weights = []
         for columns in self.draws:
-            negatives = self.pool[self.rng.choice(POOL, TRAIN, replace=False)]
-            system = GramSystem(np.concatenate([self.patches[:TRAIN], negatives]), self.targets, self.features[columns])
+            negatives = self.rng.choice(self.pool, len(self.faces), replace=False)
+            system = GramSystem(np.concatenate([self.faces, negatives]), self.targets, self.features[columns])
             problem = system.subproblems(np.arange(len(columns))[None])
             if not weights:
                 norm = 1.05 * norm_bound(problem)
@@ -79,26 +93,17 @@ class Experiments:
 
     def second(self, first: np.ndarray) -> np.ndarray:
         system = GramSystem(self.patches, self.targets, self.features[first])
-        return first[second_stage(system, self.held.values(self.features[first]), self.held_positive)]
+        values = self.validation.values(self.features[first])
+        return first[second_stage(system, values, self.validation_positive, tolerance=ERROR_TOLERANCE)]
 
     def third(self, second: np.ndarray) -> np.ndarray:
-        return second[third_stage(self.features[second], self.train.values(self.features[second]))]
+        features = self.features[second]
+        return second[third_stage(features, self.train.values(features), delta=stage_3_delta(WINDOW))]
 
     def adaboost(self, count: int) -> np.ndarray:
         """The features of `count` rounds of discrete AdaBoost with stumps over the whole dictionary."""
-        bins = np.empty((len(self.features), 2 * TRAIN), np.uint8)
-        for block in np.array_split(np.arange(len(bins)), 100):
-            values = self.train.values(self.features[block])
-            bins[block] = np.clip((Scaling.of(values).apply(values) + 2) * BINS / 4, 0, BINS - 1)
-        weights, chosen = np.full(2 * TRAIN, 1 / (2 * TRAIN)), []
-        for _ in range(count):
-            edges = _stump_edges(bins, weights * self.targets)
-            feature, cut = np.unravel_index(np.abs(edges).argmax(), edges.shape)
-            votes = np.where(bins[feature] > cut, 1, -1)
-            weights *= np.exp(-np.arctanh(edges[feature, cut]) * votes * self.targets)
-            weights /= weights.sum()
-            chosen.append(feature)
-        return np.unique(chosen)
+        stumps = boost(map(self.train.values, np.array_split(self.features, 100)), self.positive)
+        return np.unique([stump.feature for stump in itertools.islice(stumps, count)])
 
     def samples(self, columns: np.ndarray) -> list[np.ndarray]:
         """The training, validation and test matrices of these columns."""
@@ -109,33 +114,19 @@ class Experiments:
         """An SVM's equal error rate on the test set, and its hit rate at 0.5% false; on principal `components`."""
         train, held, test = self.samples(columns)
         if components or len(columns) > RANK:  # onto RANK axes nothing is lost, and the SVM is fitted much sooner
-            axes = randomized_svd(train - train.mean(axis=0), min(components or RANK, RANK), n_iter=2, random_state=0)[
-                2
-            ]
+            centred = train - train.mean(axis=0)
+            _, _, axes = randomized_svd(centred, min(components or RANK, RANK), n_iter=2, random_state=0)
             train, held, test = train @ axes.T, held @ axes.T, test @ axes.T
         if quadratic:
             fits = [
                 SVC(C=cost, kernel="poly", degree=2, coef0=1, gamma=1 / len(columns)).fit(train, self.positive)
                 for cost in (0.3, 3, 30)
             ]
-            svm = max(fits, key=lambda fit: roc_auc_score(self.held_positive, fit.decision_function(held)))
         else:
-            costs = np.array([0.03, 0.3, 3, 30]) / len(columns)
-            svm = linear_svm(train, self.positive, held, self.held_positive, costs)
+            fits = [linear_svm(train, self.positive, cost / len(columns)) for cost in (0.03, 0.3, 3, 30)]
+        svm = max(fits, key=lambda fit: roc_auc_score(self.held_positive, fit.decision_function(held)))
         false, hits, _ = roc_curve(self.test_positive, svm.decision_function(test), drop_intermediate=False)
         return np.array([np.interp(1, false + hits, false), hits[false <= 0.005].max()])
-
-
-@kernel
-def _stump_edges(bins: np.ndarray, signed: np.ndarray) -> np.ndarray:
-    """For each feature and cut, the weighted agreement of the labels with `bin > cut`, from -1 to 1."""
-    edges = np.zeros((len(bins), BINS))
-    total = signed.sum()
-    for feature in range(len(bins)):
-        for sample in range(len(signed)):
-            edges[feature, bins[feature, sample]] += signed[sample]
-        edges[feature] = total - 2 * np.cumsum(edges[feature])
-    return edges
 
 
 def heading(title: str) -> None:
@@ -145,8 +136,9 @@ def heading(title: str) -> None:
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--web", action="store_true", help="FairFace, Caltech and the backgrounds, in place of CBCL")
     arguments = parser.parse_args()
-    run = Experiments(arguments.data, arguments.seed)
+    run = Experiments(arguments.data, arguments.seed, arguments.web)
 
     @functools.cache
     def rates(columns: tuple[int, ...], **options: int) -> np.ndarray:
@@ -182,10 +174,10 @@ def main() -> None:
 
     heading("Resampled negatives")
     pooled = run.second(run.first_with_resampled_negatives())
-    row(f"two stages, {TRAIN:,} negatives", second)
-    row(f"two stages, drawn from {POOL:,}", pooled)
-    row(f"three stages, {TRAIN:,} negatives", third)
-    row(f"three stages, drawn from {POOL:,}", run.third(pooled))
+    row(f"two stages, {len(run.faces):,} negatives", second)
+    row(f"two stages, drawn from {len(run.pool):,}", pooled)
+    row(f"three stages, {len(run.faces):,} negatives", third)
+    row(f"three stages, drawn from {len(run.pool):,}", run.third(pooled))
 
     heading("Against PCA, AdaBoost and random features")
     for name, columns in ("two stages", second), ("three stages", third):

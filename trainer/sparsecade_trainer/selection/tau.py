@@ -8,7 +8,7 @@ from sparsecade_trainer.selection.landweber import landweber, largest_tau
 from sparsecade_trainer.selection.system import Subproblems
 
 TOLERANCE = 0.01  # of Method 2: how far the validation error may lie above the best
-_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02, 0.01)  # of the largest tau
+_SHARES = (*np.linspace(0.9, 0.05, 18), 0.02, 0.01)  # of the largest tau
 
 
 class ValidationSet(NamedTuple):

@@ -1,48 +1,68 @@
-"""Feeding the published recipe with windows of objects and of backgrounds."""
+"""The published recipe: a first cascade, then the bootstrap on its hard negatives (sections V-A and V-D)."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from sparsecade.detect.cascade.scanner import Scanner
-from sparsecade.model.schema import Layer, View
+from sparsecade.errors import InputError
+from sparsecade.model.schema import MAX_LAYERS, Layer, View
 from sparsecade_trainer.material import Material
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.checkpoint import Cascade
 from sparsecade_trainer.recipes.paper.layers import bootstrap, train_layers
+from sparsecade_trainer.recipes.paper.samples import (
+    MAX_SAMPLES,
+    TRAINING_TO_VALIDATION,
+    background_crops,
+    background_windows,
+    object_windows,
+    passing,
+)
 from sparsecade_trainer.sampling.hard_negatives import Miner
-from sparsecade_trainer.sampling.positives import Positives, Variation
 from sparsecade_trainer.sampling.windows import Windows
 
-SAMPLES = 2000  # of each class, for training and again for validation
-_BUDGET = 3e8
-# Objects stray by half a scale and by a pixel, since four windows must pass for a detection.
-_ON_THE_GRID = Variation(turn=0, size=0.087, stretch=0, shift=1, blurred=0, relit=0, noisy=0, cut_off=0, dark_copies=0)
+MAX_BOOTSTRAPS = 3
+MIN_NEGATIVES = 200  # windows that are worth a selection of their own
+MAX_MINED_PIXELS = 3e8
 
 
 def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Cascade:
-    """The layers that are to follow the view's, trained against the background windows that pass those."""
-    rng = np.random.default_rng(seed)
-    positives, miner = (
-        Positives(material, view.pose, _ON_THE_GRID, jobs),
-        Miner(material.backgrounds, material.window, jobs),
-    )
+    """The layers that are to follow the view's, trained against the background windows that pass those.
 
-    def backgrounds(layers: Sequence[Layer], held_out: bool) -> Windows:
+    Background crops, if there are enough, are the first negatives, and face the objects as they are. Windows from a
+    scan face objects as a scan meets them, a little off in place and size. The bootstrap needs whole pictures.
+    """
+    rng, miner = np.random.default_rng(seed), Miner(material.backgrounds, material.window, jobs)
+
+    def objects(layers: Sequence[Layer], jittered: bool) -> list[Windows]:
+        sides = (object_windows(material, view.pose, rng, held_out=side, jittered=jittered) for side in (False, True))
+        return [passing(windows, material.window, layers) for windows in sides]
+
+    def mined(layers: Sequence[Layer]) -> list[Windows]:
         scanner = Scanner(material.window, [View(layers=list(layers))])
-        return miner.mine(scanner, SAMPLES, _BUDGET, rng, held_out=held_out, coarse=False).windows
+        return [
+            miner.mine(scanner, MAX_SAMPLES // part, MAX_MINED_PIXELS / part, rng, held_out=side, coarse=False).windows
+            for side, part in ((False, 1), (True, TRAINING_TO_VALIDATION))
+        ]
 
-    everything = Scanner(material.window, [View(layers=[])])
-    objects, held_objects = (
-        positives.draw(everything, SAMPLES, rng, held_out=held_out, coarse=False) for held_out in (False, True)
-    )
-    negatives = backgrounds(view.layers, False)
+    crops = (background_windows(material, rng, held_out=side) for side in (False, True))
+    negatives, held_negatives = (passing(windows, material.window, view.layers) for windows in crops)
+    if scanned := negatives.size < MIN_NEGATIVES:
+        negatives, held_negatives = mined(view.layers)
     if view.layers and not negatives.size:
-        return Cascade(ending="the backgrounds hold no false alarm")
-    say(f"Selecting features on {objects.size:,} object and {negatives.size:,} background windows")
-    result = train_layers(objects, negatives, held_objects, backgrounds(view.layers, True), seed=seed, jobs=jobs)
-    if not view.layers:
-        say("Selecting again, against the false alarms of these layers")
-        false, held_false = (backgrounds(result.layers, held_out) for held_out in (False, True))
-        result = bootstrap(result, objects, false, held_objects, held_false)
+        return Cascade(ending="the backgrounds hold no false detection")
+    positives, held_positives = objects(view.layers, jittered=scanned)
+    if view.layers and not positives.size:
+        raise InputError("the model finds hardly any of these objects, so more layers cannot help")
+    say(f"Selecting features on {positives.size:,} object and {negatives.size:,} background windows")
+    result = train_layers(positives, negatives, held_positives, held_negatives, seed=seed, jobs=jobs)
+
+    for _ in range(0 if background_crops(material).all() else MAX_BOOTSTRAPS):
+        layers = [*view.layers, *result.layers]
+        (false, held_false), (positives, held_positives) = mined(layers), objects(layers, jittered=True)
+        if len(layers) >= MAX_LAYERS or false.size < MIN_NEGATIVES or not positives.size:
+            break
+        say(f"Selecting again, against {false.size:,} background windows that pass these {len(layers)} layers")
+        result = bootstrap(result, positives, false, held_positives, held_false)
     return Cascade(list(result.layers), result.rates, [stage.tolist() for stage in result.stages], result.ending)
