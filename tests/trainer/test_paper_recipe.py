@@ -87,6 +87,16 @@ def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
     assert accepted(longer.layers, SETS[2]).mean() > 0.94
 
 
+def test_an_easy_object_gets_no_layer_after_the_last_background():
+    sets = [patches.copy() for patches in SETS]
+    for patches in sets[::2]:
+        patches[:, 2:8, 2:5] = 0
+    found = train_layers(*windows(*sets))
+    assert len(found.layers) == 1
+    assert accepted(found.layers, sets[2]).mean() >= 0.995
+    assert not accepted(found.layers, sets[3]).any()
+
+
 def test_flat_patches_give_a_valid_layer_that_keeps_the_objects():
     flat = np.zeros((15, 6, 6), np.uint8)
     found = train_layers(*windows(flat, flat, flat[:0], flat[:0]))

@@ -52,10 +52,10 @@ class Dealer:
         self._scatter = _SCREEN_OBJECT_WEIGHT * _covariance(objects) + _covariance(others)
 
     def deal(self, max_layers: int) -> list[DealtLayer]:
-        """Layers until no feature is left."""
+        """Layers until no feature is left, or no validation background: a further layer could only lose objects."""
         dealt: list[DealtLayer] = []
         left = list(range(len(self._features)))
-        while left and len(dealt) < max_layers:
+        while left and len(dealt) < max_layers and self._survivors(self._alive):
             fit = self._grow(left)
             left = [row for row in left if row not in fit.members]
             if 0 < len(left) < FIRST_FEATURES:  # too few to start a layer

@@ -123,12 +123,15 @@ def _cascade(first: np.ndarray, train: _Samples, held: _Samples, max_layers: int
         )
         rates.append(LayerRates(hit_rate=hits, false_rate=false, selected=(len(first), len(second), len(third))))
         alive &= passed
-    return Result([each.layer for each in dealt], rates, (first, second, third), _ending(dealt, len(third)))
+    ending = _ending(dealt, len(third), full=len(dealt) == max_layers)
+    return Result([each.layer for each in dealt], rates, (first, second, third), ending)
 
 
-def _ending(dealt: list[DealtLayer], selected: int) -> str:
+def _ending(dealt: list[DealtLayer], selected: int, full: bool) -> str:
     used = sum(len(each.members) for each in dealt)
-    ending = "every selected feature is in a layer" if used == selected else f"a model holds {MAX_LAYERS} layers"
+    ending = "every selected feature is in a layer"
+    if used < selected:
+        ending = f"a model holds {MAX_LAYERS} layers" if full else "no background window passes the layers"
     if short := sum(each.false_rate > FALSE_RATE for each in dealt):
         ending += f"; {short} of the last {len(dealt)} layers let over half of their backgrounds pass"
         if short > len(dealt) / 2:
