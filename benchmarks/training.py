@@ -2,7 +2,7 @@
 
 python benchmarks/training.py DATA_FOLDER [--face]
 
-With --face it runs the training command of docs/contributing.md for `face` instead, which takes minutes.
+With --face it runs the training command of docs/contributing.md for `face-cascade` instead, which takes minutes.
 """
 
 import shutil
@@ -15,6 +15,7 @@ from sparsecade.io.images import find_images
 from sparsecade_trainer.evaluation.measure import SceneFigures, evaluate
 
 FEW = 50
+RECIPE = ("--recipe", "cascade")
 FALSE_COUNTS = (2, 5)
 COST = ["seconds", "CPU seconds", "peak MB"]
 
@@ -39,7 +40,16 @@ def cars(data: Path, scratch: Path) -> None:
 
     def train(crops: Path, backgrounds: Path) -> Usage:
         return measure(
-            *SPARSECADE, "train", crops, "--backgrounds", negatives, "--backgrounds", backgrounds, "--out", model
+            *SPARSECADE,
+            "train",
+            crops,
+            "--backgrounds",
+            negatives,
+            "--backgrounds",
+            backgrounds,
+            *RECIPE,
+            "--out",
+            model,
         )
 
     def row(crops: Path, backgrounds: Path) -> list[object]:
@@ -55,20 +65,20 @@ def cars(data: Path, scratch: Path) -> None:
         ["cars", "background photos", *COST, *(f"recall at {n} false" for n in FALSE_COUNTS), "ms a 640x480 frame"],
         (row(*inputs) for inputs in ((positives, photos), (few, photos), (positives, tenth))),
     )
-    print(f"Each run also has the set's {len(find_images(negatives))} negative crops, and no option.")
+    print(f"Each run also has the set's {len(find_images(negatives))} negative crops, and `--recipe cascade`.")
 
 
 def face(data: Path, scratch: Path) -> None:
     sets = [data / "faces" / name for name in ("fairface-train", "caltech-train")]
     model = scratch / "face.json"
-    options = ["--backgrounds", data / "backgrounds", "--mirror", "--margin", 0.04]
+    options = ["--backgrounds", data / "backgrounds", "--mirror", "--margin", 0.04, *RECIPE]
     run = measure(*SPARSECADE, "train", *sets, *options, "--out", model)
-    print_table(["model", *COST, "kB on disk"], [["`face`", *cost(run), f"{model.stat().st_size / 1000:.0f}"]])
+    print_table(["model", *COST, "kB on disk"], [["`face-cascade`", *cost(run), f"{model.stat().st_size / 1000:.0f}"]])
 
 
 def main() -> None:
     parser = parser_for(__doc__)
-    parser.add_argument("--face", action="store_true", help="train `face` instead of the cars")
+    parser.add_argument("--face", action="store_true", help="train `face-cascade` instead of the cars")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (face if options.face else cars)(options.data, Path(scratch))

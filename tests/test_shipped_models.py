@@ -22,6 +22,8 @@ FLOORS = {
     ("face", "fddb"): (0.81, 0.78, 30),
     ("face", "mit-cmu"): (0.915, 0.89, 10),
     ("face", "corridor"): (0.955, 0.94, 30),
+    ("face-cascade", "fddb"): (0.81, 0.78, 30),
+    ("face-cascade", "mit-cmu"): (0.915, 0.89, 10),
     ("face-any-pose", "fddb"): (0.84, 0.81, 30),
     ("face-any-pose", "mit-cmu"): (0.91, 0.89, 10),
     ("face-any-pose", "corridor"): (0.955, 0.94, 35),

@@ -143,7 +143,7 @@ def test_an_added_view_finds_the_tilted_object_and_its_mirror_image(labelled, tr
 
 
 def test_the_paper_recipe_gives_small_linear_layers(labelled, tmp_path):
-    model = train(labelled, out=tmp_path / "paper.json", recipe="paper", window=(19, 19))
+    model = train(labelled, out=tmp_path / "paper.json", recipe="paper", window=WINDOW)
     assert model.min_hits == 4
     assert all(
         isinstance(layer, LinearLayer) and not layer.carry and not layer.coarse for layer in model.views[0].layers

@@ -23,7 +23,7 @@ DELTA_IN_SIDES = 0.8  # stage 3's delta: each of the four corners may move by a 
 MIN_VALIDATION_OBJECTS = 1000  # the paper's; fewer cannot show a hit rate of 99.5%, so the training samples join them
 
 
-class Result(NamedTuple):
+class TrainedLayers(NamedTuple):
     """A cascade, with the features that each selection stage left, and why no more layers follow."""
 
     layers: list[LinearLayer]
@@ -60,7 +60,7 @@ def train_layers(
     *,
     seed: int = 0,
     jobs: int | None = 1,
-) -> Result:
+) -> TrainedLayers:
     """Run the three selection stages and build the cascade."""
     train, held = _sets(positives, negatives, held_positives, held_negatives)
     features = dictionary(train.window, MAX_DICTIONARY, np.random.default_rng(seed))
@@ -69,19 +69,19 @@ def train_layers(
 
 
 def bootstrap(
-    earlier: Result,
+    earlier: TrainedLayers,
     positives: Windows,
     false_positives: Windows,
     held_positives: Windows,
     held_false_positives: Windows,
-) -> Result:
+) -> TrainedLayers:
     """Repeat stages 2 and 3 against the windows that `earlier` wrongly accepts, and append the new layers.
 
     The largest comes last, because the last layer's margin ranks the detections.
     """
     train, held = _sets(positives, false_positives, held_positives, held_false_positives)
     added = _cascade(earlier.stages[0], train, held, MAX_LAYERS - len(earlier.layers), largest_last=True)
-    return Result(earlier.layers + added.layers, earlier.rates + added.rates, earlier.stages, added.ending)
+    return TrainedLayers(earlier.layers + added.layers, earlier.rates + added.rates, earlier.stages, added.ending)
 
 
 def stage_3_delta(window: tuple[int, int]) -> float:
@@ -105,7 +105,9 @@ def _validation(features: np.ndarray, train: _Samples, held: _Samples) -> Featur
     return FeatureValues(*map(np.hstack, zip(*(each.measure(features) for each in sets), strict=True)))
 
 
-def _cascade(first: np.ndarray, train: _Samples, held: _Samples, max_layers: int, largest_last: bool = False) -> Result:
+def _cascade(
+    first: np.ndarray, train: _Samples, held: _Samples, max_layers: int, largest_last: bool = False
+) -> TrainedLayers:
     """Stages 2 and 3 on the features `first`, and the layers from what is left."""
     delta = stage_3_delta(train.window)
     with threadpool_limits(1, "blas"):
@@ -124,7 +126,7 @@ def _cascade(first: np.ndarray, train: _Samples, held: _Samples, max_layers: int
         rates.append(LayerRates(hit_rate=hits, false_rate=false, selected=(len(first), len(second), len(third))))
         alive &= passed
     ending = _ending(dealt, len(third), full=len(dealt) == max_layers)
-    return Result([each.layer for each in dealt], rates, (first, second, third), ending)
+    return TrainedLayers([each.layer for each in dealt], rates, (first, second, third), ending)
 
 
 def _ending(dealt: list[DealtLayer], selected: int, full: bool) -> str:
