@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from oracle import texture
 from scenes import HEIGHT, WIDTH, frame, noisy
 from sparsecade import Detector, InputError, Watcher
+from sparsecade.detect.boxes import iou
+from sparsecade.detect.detections import Detections
 from sparsecade.video.lines import Line
 from sparsecade.video.motion import Motion
 from sparsecade.video.regions import ANY_SIZE, RegionScanner, sweep
@@ -25,7 +27,8 @@ LEFT = [(0, 0), (0.5, 0), (0.5, 1), (0, 1)]
 
 @pytest.fixture(scope="module")
 def detector():
-    return Detector.load()
+    """A cascade alone, whose region scans are exact."""
+    return Detector.load("face-cascade")
 
 
 def watch(watcher, frames, fps=10, start=0.0):
@@ -59,6 +62,15 @@ def test_a_moving_face_gets_the_answers_of_a_full_scan(detector, fps, speed):
     assert events == [("enter", 1)]
 
 
+@pytest.mark.parametrize(("fps", "speed"), [(30, 6), (5, 30)])
+def test_the_default_model_finds_a_moving_face_where_a_full_scan_does(fps, speed):
+    detector, frames = Detector.load(), [frame((x, 150)) for x in range(50, 350, speed)]
+    found, events = watch(Watcher(detector), frames, fps)
+    for image, each in zip(frames, found, strict=True):
+        assert iou(Detections.of(each).boxes, detector.find(image).boxes).item() > 0.75
+    assert events == [("enter", 1)]
+
+
 @given(st.integers(150, 250), st.integers(100, 200), st.integers(24, 120))
 def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, bottom, largest):
     image = frame((200, 150))
@@ -70,7 +82,7 @@ def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, b
 
 
 def test_the_sweep_holds_every_window():
-    keen, image = Detector.load(threshold=0), frame((45, 45), (355, 255), (200, 150))
+    keen, image = Detector.load("face-cascade", threshold=0), frame((45, 45), (355, 255), (200, 150))
     assert keen.detect(image, np.array(sweep((0, 0, WIDTH, HEIGHT), 24)), 0) == keen.detect(image)
 
 
@@ -261,8 +273,8 @@ def test_nothing_is_kept_of_tracks_that_ended(detector):
     ("clip", "every", "least", "most"),
     [("corridor.mp4", 1, 23, 30), ("corridor.mp4", 10, 22, 29), ("corridor.mp4", 30, 19, 31), ("traffic.avi", 1, 0, 0)],
 )
-def test_tracks_in_real_footage(data, detector, clip, every, least, most):
-    watcher, count = Watcher(detector), 0
+def test_tracks_in_real_footage(data, clip, every, least, most):
+    watcher, count = Watcher(Detector.load()), 0
     with open_source(data / "video" / clip) as source:
         for each in itertools.islice(source, 0, None, every):
             watcher.update(each.image, each.seconds)
