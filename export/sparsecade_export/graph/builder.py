@@ -134,11 +134,10 @@ class Graph:
         self.proto.output.append(_describe(value, shape, doc))
 
     def add(self, kind: str, inputs: Sequence[Value], dtypes: Sequence[DTypeLike], **attributes: Any) -> list[Value]:
-        """Add a node with one output of each type."""
+        """Add a node with one output of each type. It is named, or onnxruntime 1.20 fails when it fuses nodes."""
         outputs = [self._new(dtype) for dtype in dtypes]
-        self.proto.node.append(
-            helper.make_node(kind, [value.name for value in inputs], [value.name for value in outputs], **attributes)
-        )
+        sources, results = ([value.name for value in values] for values in (inputs, outputs))
+        self.proto.node.append(helper.make_node(kind, sources, results, results[0], **attributes))
         return outputs
 
     def store(self, array: np.ndarray, name: str | None) -> Value:

@@ -11,7 +11,7 @@ from sparsecade_export.graph.boxes import Edges, non_maximum_suppression, ranked
 from sparsecade_export.graph.builder import Value, arange, concat, constant, in_blocks, only_if, op, repeat, vector
 from sparsecade_export.graph.networks import Planes, StoredNetwork, cut_crops, run_network
 
-CROPS_AT_ONCE = 32  # which keeps a network's results in the CPU's cache
+CROPS_AT_ONCE = 64  # bounds the memory, whatever the budget
 
 
 def _proposals(hits: Value, classes: int) -> Value:
