@@ -5,6 +5,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from sparsecade_trainer.material.album import Album
 from sparsecade_trainer.recipes.verifier.learning import Batch
@@ -13,11 +14,13 @@ from sparsecade_trainer.sampling.cuts import Augmentation, disguised, jittered, 
 from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalise_crops
 
 TRUE_SHARE, STRAY_SHARE = 0.45, 0.1  # of a batch: near an object, and anywhere. The rest were handed on.
-HANDED_JITTER = 0.06
+HANDED_JITTER = 0.04
+NEAR_OBJECT_ODDS = 0.2  # against a hard negative with the same error: near an object, much of the error is the label's
 SHEAR = 0.05  # its deviation; too little to change a box
 MAX_IGNORED = 0.35  # the share of a negative that may lie in a box to ignore
 # A few photos hold few kinds of background. So crops that show no object are also spun, and their colours swapped.
 STRANGE_SHARE, EMPTY = 0.4, 0.05
+AMPLE_PIXELS = 100_000_000  # with more background, that share falls
 _ANY_POSE = Augmentation(mirrored=0.5, flipped=0.5, quarter_turned=0.5, spun=0.3)
 _CHANNEL_ORDERS = np.eye(3)[[*permutations(range(3)), (0, 1, 2), (0, 1, 2)]]
 
@@ -46,14 +49,18 @@ class Examples:
     shape: Shape
     duty: Duty
     augmentation: Augmentation
+    pixels: int  # of all the training photos
 
     def __post_init__(self) -> None:
         album, handed = self.album, self.handed
         classes = album.boxes[album.objects, 4].astype(int)
         self._object_odds = np.cumsum(np.bincount(classes)[classes] ** -0.5)  # so that a rare class is not drowned
         wanted, weights = self._objectness(find_targets(album.boxes, album.starts, plain_cuts(*handed[:2])))
-        errors = 1.0 if handed.logits is None else np.abs(np.tanh(handed.logits / 2) / 2 + 0.5 - wanted)
-        self._handed_odds = np.cumsum((np.minimum(errors, 0.5) + 0.5 * np.mean(errors) if len(wanted) else 0) * weights)
+        odds = weights.astype(float)
+        if handed.logits is not None:
+            errors = np.abs(expit(handed.logits) - wanted)
+            odds *= (np.minimum(errors, 0.7) + 0.01) * np.where(wanted > 0, NEAR_OBJECT_ODDS, 1)
+        self._handed_odds = np.cumsum(odds)
         complete = np.array([photo.picture.complete for photo in album.photos])
         self._photo_odds = np.cumsum(np.sqrt(album.levels[:, 0, 1:].prod(axis=1)) * (complete + 1e-9))
 
@@ -78,7 +85,7 @@ class Examples:
 
         cuts = plain_cuts(photos, boxes)
         empty = find_targets(album.boxes, album.starts, cuts)[:, [OVERLAP, IGNORED]].max(axis=1) < EMPTY
-        strange = empty & (rng.random(total) < STRANGE_SHARE)
+        strange = empty & (rng.random(total) < STRANGE_SHARE * min(AMPLE_PIXELS / self.pixels, 1))
         cuts[~strange] = posed(cuts[~strange], self.augmentation, rng)
         cuts[strange] = posed(cuts[strange], _ANY_POSE, rng)
         cuts = disguised(cuts, album, self.augmentation, rng)

@@ -28,7 +28,7 @@ from sparsecade_trainer.sampling.cuts import Augmentation
 
 ROUND_STEPS = 1200
 MIN_ROUNDS = 3
-MINED_PIXELS = 100_000_000  # in a round
+MINED_PIXELS = 200_000_000  # in a round
 DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
 _BATCHES = 8  # that are drawn at once
 _NOTHING = np.empty((0, 5), np.float32)
@@ -70,6 +70,7 @@ class School:
         """
         rounds, outputs = max(course.steps // ROUND_STEPS, MIN_ROUNDS), BOX_OUTPUTS + len(self.photos.classes)
         draws = -(-course.steps // (rounds * _BATCHES))
+        pixels = sum(photo.shape[0] * photo.shape[1] for photo in self.photos.side(held_out=False))
         learner = Learner(course.shape, rounds * draws * _BATCHES, pace)
         state = learner.start(fresh_weights(course.shape, self.channels, outputs, np.random.default_rng(seed)))
         if lesson.rounds:
@@ -80,7 +81,7 @@ class School:
                 album = self.album(rng)
                 so_far = verifier(stored(course.shape, state.weights, state.moments))
                 handed = self._mine(album, proposer, so_far, rng, judged=number > 0)
-                examples = Examples(album, handed, course.shape, course.duty, self.augmentation)
+                examples = Examples(album, handed, course.shape, course.duty, self.augmentation, pixels)
                 if start and not number:
                     state = learner.start(unfolded(start, outputs, examples.batches(1, 1024, rng)[0].crops))
                 with closing(ahead(partial(examples.batches, _BATCHES, course.batch), rng.spawn(draws), 1)) as drawn:
