@@ -19,22 +19,25 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from common import SPARSECADE, frames, measure, median_milliseconds, parser_for, print_table
+from poor_light import LIGHTS, relit
 from sparsecade import Detection, Detector, EyeFinder, Recogniser, read_image
 from sparsecade.detect.boxes import iou
 from sparsecade.detect.detections import Box
 from sparsecade.eyes import Face
 from sparsecade.eyes.chip import cut_chip
 from sparsecade.eyes.crops import locate_in_crop
-from sparsecade.eyes.finder import LOOSENESS, SMALLEST_FACE
-from sparsecade.eyes.landmarks import START, shipped_weights
+from sparsecade.eyes.finder import LOOSENESS, MIN_FACE
+from sparsecade.eyes.landmarks import START
 from sparsecade.recognition import People, TrackNamer
 from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
+from sparsecade.recognition.recogniser import HALFWAY
 from sparsecade_trainer.datasets import read_dataset
 from sparsecade_trainer.eyes.faces import CALTECH, has_landmarks, read_chips, read_clutter
 from sparsecade_trainer.recognition.background import fit_describer
 from sparsecade_trainer.recognition.dictionary import dictionary
-from sparsecade_trainer.recognition.pictures import harvest
+from sparsecade_trainer.recognition.enrolment import describe_near_and_far
+from sparsecade_trainer.recognition.pictures import faces_to_enrol
 from sparsecade_trainer.recognition.selection import select_groups
 from sparsecade_trainer.recognition.variation import varied_people
 
@@ -62,7 +65,7 @@ class Ours:
 
     def __init__(self, split: Split, describer: Describer | None = None) -> None:
         self.split, self.empty = split, People.empty(describer)
-        self.descriptors = [np.array([self.empty.describer.describe(face) for face in faces]) for faces in split.enrol]
+        self.descriptors = [describe_near_and_far(self.empty.describer, faces) for faces in split.enrol]
 
     def recogniser(self, who: Sequence[int]) -> Recogniser:
         return Recogniser(self.empty.adding({str(person): self.descriptors[person] for person in who}))
@@ -125,16 +128,16 @@ def matching(truth: Sequence[float], boxes: list[Box]) -> Box | None:
 
 
 def eye_table(data: Path) -> None:
-    detector, finder, alone = Detector.load("face"), EyeFinder.load(), EyeFinder(None, shipped_weights())
+    detector, finder = Detector.load("face"), EyeFinder.load()
     ways: dict[str, Callable] = {
         "mean place in the box": lambda image, box: Face(cut_chip(image, box, LOOSENESS), START, 1).eyes,
-        "regression alone": alone.find,
-        "cascade, then regression": finder.find,
+        "regression (default)": finder.find,
+        "cascade, then regression": EyeFinder.load(cascade=True).find,
     }
     errors: dict[str, list[float]] = {name: [] for name in ways}
     for picture in read_dataset([data / "faces/mit-cmu-test"]).pictures:
         image = read_image(picture.path, colour=False)
-        boxes = [found.box for found in detector.detect(image) if found.box[2] >= SMALLEST_FACE]
+        boxes = [found.box for found in detector.detect(image) if found.box[2] >= MIN_FACE]
         for label in picture.labels:
             if has_landmarks(label, 0) and (box := matching(label.box, boxes)):
                 truth = np.array(label.points[:2])
@@ -161,7 +164,7 @@ def read_orl(data: Path) -> tuple[Split, Split]:
 def read_nrc(data: Path) -> tuple[Split, list[list[tuple[np.ndarray, list[Detection]]]]]:
     """The aligned faces, and each test clip's frames with their best detection, if any."""
     detector, finder, folder = Detector.load("face"), EyeFinder.load(), data / "people/nrc-iit"
-    enrol = [harvest(clip, crops=False).faces for clip in sorted(folder.glob("take1/*/*"))]
+    enrol = [faces_to_enrol(clip, crops=False).faces for clip in sorted(folder.glob("take1/*/*"))]
     greys = [[cv2.cvtColor(f, cv2.COLOR_BGR2GRAY) for f in frames(clip)] for clip in sorted(folder.glob("take2/*/*"))]
     clips = [[(grey, detector.detect(grey)[:1]) for grey in clip] for clip in greys]
     test = [[finder.locate(grey, found[0].box).aligned() for grey, found in clip if found] for clip in clips]
@@ -207,12 +210,31 @@ def track_rates(ours: Ours, tracks: list[list[Track]], size: int, *, halved: boo
     return np.mean(right), np.mean(wrong)
 
 
+def light_rows(ours: Ours, clips: list[list[tuple[np.ndarray, list[Detection]]]]) -> list[list[str]]:
+    """Every 10th NRC-IIT test frame, relit, in the box that was found before. An unclear face gets no name."""
+    rng, finder, rows = np.random.default_rng(0), EyeFinder.load(), []
+    seen = [(n, grey, found[0].box) for n, clip in enumerate(clips) for grey, found in clip[::10] if found]
+    truth = np.array([person for person, _, _ in seen])
+    for light in LIGHTS:
+        faces = [finder.locate(relit(grey, box, light, rng), box) for _, grey, box in seen]
+        right, wrong = [], []
+        for who in households(len(clips), 3, 30):
+            recogniser = ours.recogniser(who)
+            compared = map(recogniser.compare, faces)
+            names = np.array([None if each is None else recogniser.decide(each).name for each in compared])
+            right += list((names == truth.astype(str))[np.isin(truth, who)])
+            wrong += list(names.astype(bool)[~np.isin(truth, who)])
+        rows.append([f"NRC-IIT frames, 3 enrolled, {light}", f"{np.mean(right):.1%}", f"{np.mean(wrong):.1%}"])
+    return rows
+
+
 def name_tables(data: Path) -> None:
     (crops, orl), (nrc, clips) = read_orl(data), read_nrc(data)
     every_5th = Split(nrc.enrol, nrc.test[::5], nrc.truth[::5])  # LBPH is slow
     ours_orl, ours_nrc, lbph_orl = Ours(orl), Ours(nrc), Lbph(crops)
     columns = [(ours_orl, ours_nrc, nrc.truth), (lbph_orl, Lbph(every_5th), every_5th.truth)]
     found = f"{len(nrc.test):,} of {sum(map(len, clips)):,} frames have a face"
+    with_face = len(nrc.test) / sum(map(len, clips))
     print_table(
         ["", "sparsecade", "LBPH"],
         [
@@ -220,6 +242,7 @@ def name_tables(data: Path) -> None:
             ["ORL, named rightly while 5% of strangers get a name"]
             + [f"{named_at_5_percent(on_orl, orl.truth):.1%}" for on_orl, _, _ in columns],
             [f"NRC-IIT, rank-1 ({found})", *(f"{rank_1(*column[1:]):.1%}" for column in columns)],
+            ["NRC-IIT, rank-1 of all frames", *(f"{rank_1(*column[1:]) * with_face:.1%}" for column in columns)],
             ["NRC-IIT, clips by vote", *(f"{clips_by_vote(*column[1:])} of {len(clips)}" for column in columns)],
             ["NRC-IIT, named rightly while 5% of strangers get a name"]
             + [f"{named_at_5_percent(*column[1:]):.1%}" for column in columns],
@@ -227,10 +250,9 @@ def name_tables(data: Path) -> None:
     )
     rows = []
     for size in (1, 3, 5, 20):
-        rates = (
-            (s >= ours_orl.empty.describer.halfway).mean() for s in open_set(ours_orl, orl.truth, size, HOUSEHOLDS)
-        )
+        rates = ((s >= HALFWAY).mean() for s in open_set(ours_orl, orl.truth, size, HOUSEHOLDS))
         rows.append([f"ORL photos, {size} enrolled", *(f"{rate:.1%}" for rate in rates)])
+    rows += light_rows(ours_nrc, clips)
     pieces = [[clip[start : start + TRACK] for start in range(0, len(clip) - TRACK + 1, TRACK)] for clip in clips]
     tracks = [[[(grey, found[0].box) for grey, found in piece if found] for piece in each] for each in pieces]
     for size in (1, 3):
@@ -245,7 +267,7 @@ def name_tables(data: Path) -> None:
 def speed_table(data: Path, ours: Ours, lbph: Lbph, crops: Split) -> None:
     detector, forty = Detector.load("face"), ours.recogniser(range(40))
     faces = [(frame, found.box) for frame in frames(data / "video/corridor.mp4", 8) for found in detector.detect(frame)]
-    faces = [(frame, box) for frame, box in faces if box[2] >= SMALLEST_FACE]
+    faces = [(frame, box) for frame, box in faces if box[2] >= MIN_FACE]
     rng = np.random.default_rng(0)
     crowd = {str(n): rng.normal(size=(5, ours.empty.describer.dimensions)) for n in range(1000)}
     thousand = Recogniser(ours.empty.adding(crowd))

@@ -1,4 +1,4 @@
-"""From a face's box to its eyes: the eye-pair cascade gives place and size, and the regression refines them."""
+"""From a face's box to its eyes, by a regression that starts from the box or from the eye-pair cascade."""
 
 import dataclasses
 import functools
@@ -13,14 +13,14 @@ from sparsecade.eyes.chip import CENTRE, FACE, Chip, cut_chip
 from sparsecade.eyes.face import Face
 from sparsecade.eyes.landmarks import MEAN_SHAPE, START, refine, shipped_weights
 
-SMALLEST_FACE = 40
+MIN_FACE = 40
 LOOSENESS = 1.08  # the shipped face model's boxes against the training labels
 PAIR_WIDTH = 2.0  # of an eye pair's box, in eye distances
 _EYES = MEAN_SHAPE[:2].mean()
 _EYE_DISTANCE = abs(MEAN_SHAPE[1] - MEAN_SHAPE[0])
 _MIDDLE = CENTRE + FACE * _EYES
 _SEARCH = np.array([[_MIDDLE.real - 7, _MIDDLE.imag - 7, 15, 15, 40, 62]], int)  # a pair's centre and width on a chip
-_GOOD_FIT = 0.8
+_GOOD_FIT = 0.5
 
 
 class EyeFinder:
@@ -32,19 +32,19 @@ class EyeFinder:
 
     @classmethod
     @functools.cache
-    def load(cls) -> Self:
-        """The finder with the shipped cascade and regression."""
-        return cls(Detector.load("eyes", threshold=0), shipped_weights())
+    def load(cls, *, cascade: bool = False) -> Self:
+        """The shipped finder. With `cascade`, the paper's eye-pair cascade gives the start, which is slower."""
+        return cls(Detector.load("eyes", threshold=0) if cascade else None, shipped_weights())
 
     def find(self, image: np.ndarray, box: Sequence[float]) -> tuple[Point, Point] | None:
-        """Both eyes, image-left first; None if the box is under SMALLEST_FACE pixels wide or shows no pair of eyes."""
+        """Both eyes, image-left first; None if the box is under MIN_FACE pixels wide or shows no pair of eyes."""
         face = self.locate(image, box)
-        return face.eyes if face.clear and box[2] >= SMALLEST_FACE else None
+        return face.eyes if face.clear and box[2] >= MIN_FACE else None
 
     def annotate(self, image: np.ndarray, detections: Iterable[Detection]) -> list[Detection]:
         """The detections with their `eyes`."""
         return [
-            dataclasses.replace(found, eyes=self.find(image, found.box) if found.box[2] >= SMALLEST_FACE else None)
+            dataclasses.replace(found, eyes=self.find(image, found.box) if found.box[2] >= MIN_FACE else None)
             for found in detections
         ]
 
@@ -56,7 +56,7 @@ class EyeFinder:
     def locate(self, image: np.ndarray, box: Sequence[float]) -> Face:
         """The best landmarks in a box of any size, however badly they fit."""
         chip = cut_chip(image, box, LOOSENESS)
-        start = self._pair(chip) if box[2] >= SMALLEST_FACE else None
+        start = self._pair(chip) if box[2] >= MIN_FACE else None
         face = self._refine(chip, START if start is None else start)
         if face.fit < _GOOD_FIT:  # a misleading pair, or a start too far off for one pass
             face = max(face, self._refine(chip, face.points if start is None else START), key=lambda tried: tried.fit)

@@ -13,7 +13,7 @@ from sparsecade.model.loading import SHIPPED
 WEIGHTS = SHIPPED / "landmarks.npy"
 MEAN_SHAPE = np.array([-0.215 - 0.158j, 0.215 - 0.158j, 0.12j, 0.294j])  # from the centre of a box of side 1
 START = CENTRE + FACE * MEAN_SHAPE
-SPANS = (0.75, 0.6, 0.45, 0.33, 0.33)  # the side of the square around each landmark, in boxes, for each round
+SPANS = (0.75, 0.6, 0.45, 0.33, 0.4, 0.25)  # the side of the square around each landmark, in boxes, for each round
 INPUTS = len(MEAN_SHAPE) * (LENGTH + 2) + 1
 OUTPUTS = len(MEAN_SHAPE) * 2 + 1
 
@@ -51,13 +51,15 @@ def observe(grey: np.ndarray, points: np.ndarray, span: float, inputs: np.ndarra
 
 
 def refine(grey: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Landmarks:
-    """Move `points` onto the face in a chip. `weights` is (rounds, OUTPUTS, INPUTS): the moves, then the fit."""
+    """Move `points` onto the face in a chip. `weights` is (rounds, OUTPUTS, INPUTS): moves, then a part of the fit."""
     inputs = np.empty(INPUTS, np.float32)
+    fit = 0.0
     for span, matrix in zip(SPANS, weights, strict=True):
         edge = observe(grey, points, span, inputs)
         outputs = matrix @ inputs
         points = points + edge * outputs[:-1].view(np.complex64)
-    return Landmarks(points, float(outputs[-1]))
+        fit += float(outputs[-1])
+    return Landmarks(points, fit)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""From an aligned face to a descriptor: the selected LBP groups, then the projection learnt on background faces."""
+"""From an aligned face to a descriptor: normalised light, the selected LBP groups, and a learnt projection."""
 
 import functools
 from typing import Annotated, Self
@@ -10,7 +10,8 @@ from msgspec import Meta
 from sparsecade.eyes.face import ALIGNED
 from sparsecade.model.loading import SHIPPED
 from sparsecade.model.schema import Number, Record
-from sparsecade.recognition.lbp import BINS, LARGEST_RADIUS, histograms
+from sparsecade.recognition.illumination import normalise
+from sparsecade.recognition.lbp import BINS, MAX_RADIUS, histograms
 from sparsecade.recognition.products import multiply, quantise, unit
 
 DEFAULT = SHIPPED / "describer.bin"
@@ -19,10 +20,11 @@ MAX_DIMENSIONS = 1024
 
 Place = Annotated[int, Meta(ge=0, lt=ALIGNED)]
 Length = Annotated[int, Meta(ge=1, le=ALIGNED)]
-Group = tuple[Annotated[int, Meta(ge=1, le=LARGEST_RADIUS)], Place, Place, Length, Length]
+Group = tuple[Annotated[int, Meta(ge=1, le=MAX_RADIUS)], Place, Place, Length, Length]
+Sigma = Annotated[float, Meta(ge=0.1, le=16)]
 
 
-class Describer(Record, frozen=True, kw_only=True, dict=True):
+class Describer(Record, frozen=True, kw_only=True, dict=True, omit_defaults=True):
     """A descriptor is `scales * (projection @ histograms) - offsets`, brought to length 1."""
 
     groups: Annotated[list[Group], Meta(min_length=1, max_length=MAX_GROUPS)]
@@ -30,6 +32,7 @@ class Describer(Record, frozen=True, kw_only=True, dict=True):
     scales: Annotated[list[Number], Meta(min_length=1, max_length=MAX_DIMENSIONS)]
     offsets: list[Number]
     halfway: Annotated[float, Meta(ge=0, le=1)]  # the similarity that scores 0.5, the default threshold
+    band: tuple[Sigma, Sigma] | None = None  # of the illumination normalisation; version 1 has none
 
     def __post_init__(self) -> None:
         if any(max(x + width, y + height) > ALIGNED for _, x, y, width, height in self.groups):
@@ -38,7 +41,14 @@ class Describer(Record, frozen=True, kw_only=True, dict=True):
             raise ValueError("`groups`, `projection`, `scales` and `offsets` disagree in size")
 
     @classmethod
-    def of(cls, groups: np.ndarray, mean: np.ndarray, projection: np.ndarray, halfway: float) -> Self:
+    def of(
+        cls,
+        groups: np.ndarray,
+        mean: np.ndarray,
+        projection: np.ndarray,
+        halfway: float,
+        band: tuple[float, float] | None = None,
+    ) -> Self:
         """The describer that computes `projection @ (histograms - mean)`."""
         matrix, scales = quantise(projection)
         return cls(
@@ -47,6 +57,7 @@ class Describer(Record, frozen=True, kw_only=True, dict=True):
             scales=scales.tolist(),
             offsets=(matrix @ mean * scales).tolist(),
             halfway=halfway,
+            band=band,
         )
 
     @property
@@ -56,7 +67,8 @@ class Describer(Record, frozen=True, kw_only=True, dict=True):
     def describe(self, aligned: np.ndarray) -> np.ndarray:
         """The descriptor of an aligned face: float32, (dimensions,)."""
         groups, matrix, scales, offsets = self._arrays
-        return unit(multiply(matrix, scales, histograms(aligned, groups)) - offsets)
+        face = normalise(aligned, self.band) if self.band else aligned
+        return unit(multiply(matrix, scales, histograms(face, groups)) - offsets)
 
     @functools.cached_property
     def _arrays(self) -> tuple[np.ndarray, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from sparsecade.jit import kernel
 
 BINS = 59
-LARGEST_RADIUS = 4
+MAX_RADIUS = 4
 
 
 def _bin_of_pattern() -> np.ndarray:
@@ -23,11 +23,11 @@ _BIN = _bin_of_pattern()
 def histograms(face: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The square roots of each group's shares, as (groups * BINS,). The face's edge is repeated."""
     rows, columns = face.shape
-    padded = np.empty((rows + 2 * LARGEST_RADIUS, columns + 2 * LARGEST_RADIUS), np.uint8)
-    patterns = np.zeros((LARGEST_RADIUS, *padded.shape), np.uint8)
+    padded = np.empty((rows + 2 * MAX_RADIUS, columns + 2 * MAX_RADIUS), np.uint8)
+    patterns = np.zeros((MAX_RADIUS, *padded.shape), np.uint8)
     out = np.zeros((len(groups), BINS), np.float32)
     _pad(face, padded)
-    _patterns(padded.reshape(-1), padded.shape[1], patterns.reshape(LARGEST_RADIUS, -1))
+    _patterns(padded.reshape(-1), padded.shape[1], patterns.reshape(MAX_RADIUS, -1))
     _count(patterns, groups, _BIN, out)
     return np.sqrt(out, out=out).reshape(-1)
 
@@ -35,17 +35,17 @@ def histograms(face: np.ndarray, groups: np.ndarray) -> np.ndarray:
 @kernel
 def _pad(face: np.ndarray, padded: np.ndarray) -> None:
     for row in range(padded.shape[0]):
-        source = face[min(max(row - LARGEST_RADIUS, 0), face.shape[0] - 1)]
+        source = face[min(max(row - MAX_RADIUS, 0), face.shape[0] - 1)]
         for column in range(padded.shape[1]):
-            padded[row, column] = source[min(max(column - LARGEST_RADIUS, 0), face.shape[1] - 1)]
+            padded[row, column] = source[min(max(column - MAX_RADIUS, 0), face.shape[1] - 1)]
 
 
 @kernel
 def _patterns(pixels: np.ndarray, stride: int, patterns: np.ndarray) -> None:
     """One bit for each of 8 neighbours that is brighter. The image is one long row, so that the loop vectorises."""
-    first = LARGEST_RADIUS * (stride + 1)
+    first = MAX_RADIUS * (stride + 1)
     centres = pixels[first:]
-    for radius in range(1, LARGEST_RADIUS + 1):
+    for radius in range(1, MAX_RADIUS + 1):
         codes = patterns[radius - 1]
         for bit in range(8):
             angle = bit * np.pi / 4

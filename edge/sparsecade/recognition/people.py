@@ -17,11 +17,11 @@ from sparsecade.model.schema import Record
 from sparsecade.recognition.describer import Describer, default_describer
 from sparsecade.recognition.products import quantise, unit
 
-VERSION = 1
+VERSION = 2
 MAX_PEOPLE = 10_000
 MAX_FACES = 100  # of one person
-LONGEST_NAME = 255
-MAX_MEGABYTES = 400
+MAX_NAME_LENGTH = 255
+MAX_MEGABYTES = 800
 _FORMAT = b"sparsecade-people"  # stands in the first bytes of every people file
 
 
@@ -33,8 +33,8 @@ def name_key(name: str) -> str:
 def clean_name(name: str) -> str:
     """The name as it is stored; InputError if it could not be shown on one line."""
     name = unicodedata.normalize("NFC", name).strip()
-    if not 0 < len(name) <= LONGEST_NAME or any(unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} for c in name):
-        raise InputError(f"{name[:40]!r} is not a usable name: it needs 1 to {LONGEST_NAME} printable characters")
+    if not 0 < len(name) <= MAX_NAME_LENGTH or any(unicodedata.category(c) in {"Cc", "Cs", "Zl", "Zp"} for c in name):
+        raise InputError(f"{name[:40]!r} is not a usable name: it needs 1 to {MAX_NAME_LENGTH} printable characters")
     return name
 
 
@@ -52,7 +52,7 @@ class People(Record, frozen=True, kw_only=True, dict=True):
     """The content of a people file. Changes return a new one."""
 
     format: Literal["sparsecade-people"]
-    version: Literal[1]
+    version: Literal[1, 2]
     describer: Describer
     people: Annotated[list[Person], Meta(max_length=MAX_PEOPLE)]
 
@@ -68,7 +68,8 @@ class People(Record, frozen=True, kw_only=True, dict=True):
 
     @classmethod
     def empty(cls, describer: Describer | None = None) -> Self:
-        return cls(format="sparsecade-people", version=1, describer=describer or default_describer(), people=[])
+        describer = describer or default_describer()
+        return cls(format="sparsecade-people", version=2 if describer.band else 1, describer=describer, people=[])
 
     @property
     def names(self) -> list[str]:
@@ -111,7 +112,7 @@ class People(Record, frozen=True, kw_only=True, dict=True):
         return People(format=self.format, version=self.version, describer=self.describer, people=people)
 
 
-class _Header(msgspec.Struct):
+class _PeopleHeader(msgspec.Struct):
     format: Literal["sparsecade-people"]
     version: int
 
@@ -120,7 +121,7 @@ def read_people(path: str | Path) -> People:
     """The file's content; InputError, naming the cause, if it is not a sound people file."""
     data = read_limited(Path(path), MAX_MEGABYTES)
     try:
-        version = msgspec.msgpack.decode(data, type=_Header).version
+        version = msgspec.msgpack.decode(data, type=_PeopleHeader).version
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a people file, or one cut short. `sparsecade enroll` makes one") from error
     if version > VERSION:

@@ -15,6 +15,7 @@ from sparsecade.recognition.people import People, read_people
 from sparsecade.recognition.templates import fit_templates
 
 DEFAULT_THRESHOLD = 0.5
+HALFWAY = 0.25  # similarities are scaled so that this one scores 0.5, whatever the describer
 _SPREAD = 0.05  # the similarity that multiplies a score's odds by e
 
 
@@ -63,14 +64,15 @@ class Recogniser:
 
     def similarities(self, aligned: np.ndarray) -> np.ndarray:
         """How like each person an aligned face is, in the order of `names`."""
-        return self._templates.similarities(self.describer.describe(aligned))
+        scale = HALFWAY / max(self.describer.halfway, 0.01)
+        return scale * self._templates.similarities(self.describer.describe(aligned))
 
     def decide(self, similarities: np.ndarray) -> Match:
         """The match for a similarity to each person."""
         if not self.names:
             return Match(None, None, 0.0)
         best = int(similarities.argmax())
-        score = float(1 / (1 + np.exp((self.describer.halfway - float(similarities[best])) / _SPREAD)))
+        score = float(1 / (1 + np.exp((HALFWAY - float(similarities[best])) / _SPREAD)))
         return Match(self.names[best] if score >= self.threshold else None, self.names[best], score)
 
     def warm_up(self) -> None:

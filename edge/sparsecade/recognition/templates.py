@@ -1,5 +1,6 @@
 """One direction for each person, which a face of theirs has and other people's faces lack."""
 
+import itertools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from sparsecade.recognition.products import multiply, quantise, unit
 
 _WEIGHT = 2.0  # of an enrolled face against the background
 _INDEPENDENT = 8  # a person's faces count as this many at most, since a clip's frames repeat each other
+_BATCH = 50  # people
 
 
 class Templates(NamedTuple):
@@ -27,10 +29,11 @@ def fit_templates(descriptors: Iterable[np.ndarray], dimensions: int) -> Templat
     The describer has whitened the background faces, so their scatter is the identity. Added to it are the ways in
     which each enrolled person varies, and the people's means.
     """
-    scatter, centres = np.eye(dimensions, dtype=np.float32), []
-    for faces in descriptors:
-        centres.append(faces.mean(axis=0))
-        rows = np.vstack([(faces - centres[-1]) * min(1, _INDEPENDENT / len(faces)) ** 0.5, centres[-1]])
+    scatter, centres, remaining = np.eye(dimensions, dtype=np.float32), [], iter(descriptors)
+    while batch := list(itertools.islice(remaining, _BATCH)):
+        centres += [faces.mean(axis=0) for faces in batch]
+        deviations = [(faces - faces.mean(axis=0)) * min(1, _INDEPENDENT / len(faces)) ** 0.5 for faces in batch]
+        rows = np.vstack([*deviations, *centres[-len(batch) :]])
         scatter += _WEIGHT * (rows.T @ rows)
     means = np.reshape(centres, (-1, dimensions))
     directions = unit(np.linalg.solve(scatter, means.T).T)

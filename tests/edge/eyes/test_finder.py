@@ -37,6 +37,12 @@ def test_tilt_is_found_at_every_size(finder, degrees, zoom):
     assert error(finder.find(image, np.multiply(BOX, zoom)), truth) < 0.1
 
 
+def test_the_papers_eye_cascade_can_give_the_start(finder, portrait):
+    image, box = read_image(portrait), (175, 115, 180, 180)
+    found = EyeFinder.load(cascade=True).find(image, box)
+    assert found != finder.find(image, box) and error(found, [(223, 192), (305, 188)]) < 0.1
+
+
 def test_a_photograph_in_colour_and_in_grey(finder, portrait):
     box = (175, 115, 180, 180)
     found = finder.find(read_image(portrait, colour=True), box)

@@ -38,6 +38,13 @@ def test_people_are_named_and_strangers_are_not(recogniser):
     assert names == [*NAMES, *[None] * 17]
 
 
+@pytest.mark.parametrize("gain", [np.interp(range(160), (42, 118), (0.15, 1.2)), 0.2], ids=["from the side", "dim"])
+def test_people_enrolled_in_even_light_are_named_in_other_light(recogniser, gain):
+    rng = np.random.default_rng(0)
+    relit = [np.clip(face(person, 9) * gain + rng.normal(0, 1, (160, 160)), 0, 255) for person in range(10)]
+    assert [recogniser.identify(each.astype(np.uint8), BOX).name for each in relit] == [*NAMES, *[None] * 7]
+
+
 def test_a_crop_needs_no_box(recogniser):
     assert recogniser.identify(face(1, 9)[15:140, 30:130]).name == "bob"
 

@@ -52,6 +52,13 @@ def test_a_stored_file_of_version_1_names_its_people_with_its_own_groups():
     assert [recogniser.identify(face(person, 9), BOX).name for person in range(4)] == ["ann", "bob", ODD, None]
 
 
+def test_a_file_stays_of_version_1_unless_its_describer_is_newer(path):
+    write_people(path, read_people(STORED))
+    assert path.read_bytes() == STORED.read_bytes()
+    write_people(path, People.empty())
+    assert (read_people(path).version, read_people(path).describer) == (2, People.empty().describer)
+
+
 @pytest.mark.parametrize("typed", ["ann", "Ann", " ANN "])
 def test_a_known_name_gains_only_new_faces(people, typed):
     more = people.adding({typed: rows(5)})
@@ -108,11 +115,12 @@ def test_a_file_with_nobody_left_names_nobody(people, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file.update(version=2), "upgrade sparsecade"),
+        (lambda file: file.update(version=3), "upgrade sparsecade"),
         (lambda file: file.update(format="other"), "not a people file"),
         (lambda file: file["describer"].update(groups=[[1, 60, 0, 8, 8]]), "a group leaves the face"),
         (lambda file: file["describer"].update(projection=b"1"), "disagree in size"),
         (lambda file: file["describer"].update(scales=[np.nan] * 6), "scales"),
+        (lambda file: file["describer"].update(band=[0, 4]), "band"),
         (lambda file: file["people"][0].update(descriptors=b"1234567"), "whole descriptors"),
         (lambda file: file["people"][1].update(name="ANN"), "the same name"),
     ],

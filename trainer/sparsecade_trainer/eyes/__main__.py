@@ -10,7 +10,7 @@ from sparsecade.eyes.landmarks import WEIGHTS
 from sparsecade.io.files import write_atomically
 from sparsecade.model.loading import SHIPPED
 from sparsecade_trainer import train
-from sparsecade_trainer.eyes.faces import CALTECH, FAIRFACE, read_chips, read_clutter
+from sparsecade_trainer.eyes.faces import CALTECH, FAIRFACE, TURNED, read_chips, read_clutter
 from sparsecade_trainer.eyes.pairs import WINDOW, read_pairs
 from sparsecade_trainer.eyes.regression import fit_rounds, relabel
 
@@ -33,7 +33,7 @@ def main(part: str, data: Path, out: Path) -> None:
     if part == "landmarks":
         clutter = read_clutter(data / "backgrounds", 4000, np.random.default_rng(0))
         exact = read_chips([caltech], 32)
-        rough = relabel(*read_chips([fairface], 32), fit_rounds(*exact, clutter, copies=4))
+        rough = relabel(*read_chips([fairface, data / TURNED], 32), fit_rounds(*exact, clutter, copies=4))
         chips, points = (np.concatenate(parts) for parts in zip(exact, exact, rough, strict=True))
         np.save(out / WEIGHTS.name, fit_rounds(chips, points, clutter, copies=4).astype(np.float16))
     else:

@@ -10,7 +10,8 @@ from sparsecade.eyes.chip import cut_chip
 from sparsecade.io.images import find_images, read_image
 from sparsecade_trainer.datasets import Label, read_dataset
 
-CALTECH, FAIRFACE = "faces/caltech-train", "faces/fairface-train"  # in the data folder
+# In the data folder.
+CALTECH, FAIRFACE, TURNED = "faces/caltech-train", "faces/fairface-train", "faces/fairface-turned"
 
 
 def has_landmarks(label: Label, smallest: int) -> bool:

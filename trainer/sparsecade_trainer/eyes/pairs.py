@@ -12,7 +12,7 @@ from sparsecade_trainer.datasets import Dataset, Label, read_dataset
 from sparsecade_trainer.eyes.faces import has_landmarks
 
 WINDOW = (40, 20)
-_SMALLEST_FACE = 48
+_MIN_FACE = 48
 _MAX_TILT = np.radians(10)
 _MIN_SPREAD = 0.38  # of the face's box: nearer eyes belong to a turned head
 
@@ -28,7 +28,7 @@ def read_pairs(paths: Sequence[Path], pictures: int, seed: int = 0) -> Dataset:
 
 def pair_label(face: Label) -> Label:
     """The box around a face's eyes. A face that is small, tilted or turned is ignored whole."""
-    if face.points and has_landmarks(face, _SMALLEST_FACE):
+    if face.points and has_landmarks(face, _MIN_FACE):
         left, right = (complex(*point) for point in face.points[:2])
         distance, tilt = cmath.polar(right - left)
         if abs(tilt) <= _MAX_TILT and distance >= _MIN_SPREAD * face.box[2]:

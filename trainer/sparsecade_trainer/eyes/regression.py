@@ -8,7 +8,8 @@ from sparsecade.eyes.chip import FACE, SIDE
 from sparsecade.eyes.landmarks import INPUTS, MEAN_SHAPE, OUTPUTS, SPANS, fit_box, observe, refine
 from sparsecade_trainer.eyes.degrade import defocus, degrade
 
-RIDGE = 5e-5  # for each sample
+RIDGE = 2e-5  # for each sample
+FIT_ROUNDS = 2  # the last rounds, which also judge whether the points are on a face
 _NEAR = 0.1  # of a box: landmarks this near their labels are on the face
 
 
@@ -19,7 +20,7 @@ def fit_rounds(
 
     `chips` is (n, SIDE, SIDE) and `points` is (n, 4), complex. Each round draws `copies` new starts for each face,
     spread like a detector's boxes, and takes them through the rounds so far. `clutter` holds chips without a face,
-    from which the last round learns the fit.
+    from which the last rounds learn the fit.
     """
     rng = np.random.default_rng(seed)
     faces, truth = _augment(chips, points, copies, rng)
@@ -27,15 +28,18 @@ def fit_rounds(
     current = _starts(np.concatenate([truth, truth[rng.integers(len(truth), size=len(clutter))]]), rng)
     weights = np.zeros((len(SPANS), OUTPUTS, INPUTS), np.float32)
     inputs = np.empty((len(greys), INPUTS), np.float32)
-    for span, matrix in zip(tqdm(SPANS, "landmark rounds", disable=None), weights, strict=True):
+    for index, span in enumerate(tqdm(SPANS, "landmark rounds", disable=None)):
+        matrix = weights[index]
         edges = np.array([observe(grey, current[n], span, inputs[n]) for n, grey in enumerate(greys)])
         moves = (truth - current[: len(truth)]) / edges[: len(truth), None]
         errors = np.abs(moves).mean(axis=1)
         importance = 1 / (1 + (errors / np.median(errors) / 2) ** 2)  # a lost face or a wrong label counts less
         matrix[:-1] = _ridge(inputs[: len(truth)], moves.view(float), importance)
         current = current + edges[:, None] * (inputs @ matrix[:-1].T).view(np.complex64)
-    placed = np.concatenate([errors < _NEAR, np.zeros(len(clutter))])
-    weights[-1, -1] = _ridge(inputs, placed[:, None], np.where(placed, 1 / placed.mean(), 1 / (1 - placed.mean())))
+        if index >= len(SPANS) - FIT_ROUNDS:
+            placed = np.concatenate([errors < _NEAR, np.zeros(len(clutter))])
+            balance = np.where(placed, 1 / placed.mean(), 1 / (1 - placed.mean()))
+            matrix[-1] = _ridge(inputs, placed[:, None], balance) / FIT_ROUNDS
     return weights
 
 
@@ -56,10 +60,10 @@ def _augment(chips: np.ndarray, points: np.ndarray, copies: int, rng: np.random.
 
 
 def _starts(truth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The mean shape in a box that is off by about 6% in place, 10% in size and 11 degrees."""
+    """The mean shape in a box that is off by about 7% in place, 10% in size and 11 degrees."""
     centre, edge = np.array([fit_box(points) for points in truth]).T
     shift, stretch = rng.standard_normal((2, len(truth), 2)).view(complex)[..., 0]
-    centre = centre + edge * 0.06 * shift
+    centre = centre + edge * 0.07 * shift
     edge = edge * np.exp(0.1 * stretch.real + 0.19j * stretch.imag)
     return centre[:, None] + edge[:, None] * MEAN_SHAPE
 

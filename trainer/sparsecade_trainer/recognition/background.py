@@ -5,11 +5,11 @@ from scipy import linalg
 
 from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
-from sparsecade_trainer.recognition.dictionary import histogram_matrix
+from sparsecade_trainer.recognition.dictionary import BAND, histogram_matrix
 
-DIMENSIONS = 384
-HALFWAY = 0.25  # about 1% of strangers pass it, on the enrolment halves of ORL and NRC-IIT
-_SHRINKAGE = 0.2
+DIMENSIONS = 768
+HALFWAY = 0.18  # under 1% of strangers pass it, on the enrolment halves of ORL and NRC-IIT
+_SHRINKAGE = 0.3
 _BATCH = 1000  # people
 
 
@@ -30,4 +30,4 @@ def fit_describer(
     means -= mean
     ratios, directions = linalg.eigh(means.T @ means / people, within)
     projection = (directions / np.sqrt(1 + ratios)).T[::-1][:dimensions]
-    return Describer.of(groups, mean, projection, halfway)
+    return Describer.of(groups, mean, projection, halfway, BAND)

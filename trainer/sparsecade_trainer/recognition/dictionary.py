@@ -6,8 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 
 from sparsecade.eyes.face import ALIGNED
+from sparsecade.recognition.illumination import normalise
 from sparsecade.recognition.lbp import histograms
 
+BAND = (1.2, 4.0)  # the sigmas of the illumination normalisation
 RADII = (2, 3)
 SIDES = (12, 16, 22, 30)
 
@@ -24,4 +26,4 @@ def dictionary() -> np.ndarray:
 
 def histogram_matrix(faces: Iterable[np.ndarray], groups: np.ndarray) -> np.ndarray:
     """One row of histograms for each aligned face."""
-    return np.array([histograms(face, groups) for face in faces])
+    return np.array([histograms(normalise(face, BAND), groups) for face in faces])

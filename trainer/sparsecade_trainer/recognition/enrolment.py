@@ -1,21 +1,25 @@
 """Enrolment: from a folder with one subfolder for each person to a people file."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from sparsecade.errors import InputError, SparsecadeError
 from sparsecade.io.folders import is_image, is_video, walk
+from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.people import MAX_FACES, People, as_stored, clean_name, name_key, read_people, update_people
 from sparsecade.recognition.products import unit
 from sparsecade.wording import counted
 from sparsecade_trainer.datasets import Problem
-from sparsecade_trainer.recognition.pictures import harvest
+from sparsecade_trainer.recognition.pictures import faces_to_enrol
 
 _ALIKE = 0.3  # above the describer's halfway, since a mean is more like another mean than single faces are
+_FAR_SIDE = 26  # the pixels across an aligned face that the camera gives of someone far away
 _LAYOUT = "one subfolder for each person, such as alice/1.jpg"
 
 
@@ -45,7 +49,7 @@ def enroll(
                 faces += _faces_in(path, crops, problems)
                 bar.update()
             if faces:
-                found[name] = np.array([people.describer.describe(face) for face in faces])
+                found[name] = describe_near_and_far(people.describer, faces)
             else:
                 problems.append(Problem(f"{name}: not enrolled, since no picture gave a face"))
     if not found:
@@ -62,6 +66,20 @@ def enroll(
     for first, second in look_alikes(people, list(found)):
         problems.append(Problem(f"{first} and {second} look alike: check their pictures, and add more", failed=False))
     return Enrolment(people, {name: len(rows) for name, rows in found.items()}, problems)
+
+
+def describe_near_and_far(describer: Describer, faces: Sequence[np.ndarray]) -> np.ndarray:
+    """For each aligned face, its descriptor, blended two to one with that of a low-resolution copy.
+
+    People are enrolled close up and met at any distance. A describer of version 1 has its threshold set for the
+    plain descriptors, and gets those.
+    """
+    near = np.array([describer.describe(face) for face in faces])
+    if describer.band is None:
+        return near
+    small = (cv2.resize(face, (_FAR_SIDE, _FAR_SIDE), interpolation=cv2.INTER_AREA) for face in faces)
+    far = (cv2.resize(cv2.GaussianBlur(face, (0, 0), 0.5), faces[0].shape) for face in small)
+    return unit(2 * near + [describer.describe(face) for face in far])
 
 
 def look_alikes(people: People, names: list[str]) -> list[tuple[str, str]]:
@@ -132,7 +150,7 @@ def _notes_on_earlier_faces(earlier: People, found: dict[str, np.ndarray], add: 
 
 def _faces_in(path: Path, crops: bool, problems: list[Problem]) -> list[np.ndarray]:
     try:
-        faces, note = harvest(path, crops=crops)
+        faces, note = faces_to_enrol(path, crops=crops)
     except SparsecadeError as error:
         problems.append(Problem(str(error)))
         return []
