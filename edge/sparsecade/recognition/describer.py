@@ -1,6 +1,7 @@
 """From an aligned face to a descriptor: normalised light, the selected LBP groups, and a learnt projection."""
 
 import functools
+import math
 from typing import Annotated, Self
 
 import msgspec
@@ -17,6 +18,7 @@ from sparsecade.recognition.products import multiply, quantise, unit
 DEFAULT = SHIPPED / "describer.bin"
 MAX_GROUPS = 256  # so that a row's sum fits 32 bits
 MAX_DIMENSIONS = 1024
+_CROWDING = 0.085  # the share by which `halfway` grows with e times as many people
 
 Place = Annotated[int, Meta(ge=0, lt=ALIGNED)]
 Length = Annotated[int, Meta(ge=1, le=ALIGNED)]
@@ -63,6 +65,10 @@ class Describer(Record, frozen=True, kw_only=True, dict=True, omit_defaults=True
     @property
     def dimensions(self) -> int:
         return len(self.scales)
+
+    def halfway_among(self, people: int) -> float:
+        """`halfway` is for three people: more give a stranger more chances. Version 1 uses it for any number."""
+        return self.halfway * (1 + _CROWDING * math.log(max(people, 1) / 3)) if self.band else self.halfway
 
     def describe(self, aligned: np.ndarray) -> np.ndarray:
         """The descriptor of an aligned face: float32, (dimensions,)."""

@@ -41,6 +41,7 @@ class Recogniser:
         self.describer = people.describer
         self.finder = EyeFinder.load()
         self._templates = fit_templates(map(people.descriptors, people.people), self.describer.dimensions)
+        self._scale = HALFWAY / max(self.describer.halfway_among(len(self.names)), 0.01)
 
     @classmethod
     def load(cls, people_path: str | Path, threshold: float | None = None) -> Self:
@@ -64,8 +65,7 @@ class Recogniser:
 
     def similarities(self, aligned: np.ndarray) -> np.ndarray:
         """How like each person an aligned face is, in the order of `names`."""
-        scale = HALFWAY / max(self.describer.halfway, 0.01)
-        return scale * self._templates.similarities(self.describer.describe(aligned))
+        return self._scale * self._templates.similarities(self.describer.describe(aligned))
 
     def decide(self, similarities: np.ndarray) -> Match:
         """The match for a similarity to each person."""

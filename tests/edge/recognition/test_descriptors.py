@@ -47,6 +47,13 @@ def test_the_largest_sum_does_not_overflow():
     np.testing.assert_allclose(multiply(*quantise(np.ones((1, size))), np.ones(size)), size, rtol=1e-5)
 
 
+def test_more_people_need_a_closer_likeness_except_in_version_1():
+    arguments = GROUPS, np.zeros(4 * BINS), np.ones((2, 4 * BINS)), 0.2
+    old, new = Describer.of(*arguments), Describer.of(*arguments, band=(1, 4))
+    assert 0 < new.halfway_among(0) == new.halfway_among(1) < new.halfway_among(3) == 0.2 < new.halfway_among(20)
+    assert old.halfway_among(1) == old.halfway_among(20) == 0.2
+
+
 def test_a_describer_computes_its_projection():
     rng = np.random.default_rng(1)
     mean, projection = rng.uniform(0, 0.2, 4 * BINS), rng.normal(size=(20, 4 * BINS))
