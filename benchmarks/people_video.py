@@ -25,7 +25,7 @@ from video import Clip, false_tracks, panned, recording, still
 
 RACED = 10  # every n-th frame is also scanned whole, and given to the peer
 ROUNDS = 3
-NO_PEOPLE = ("objects/cards/test", "objects/raccoons/test")
+NO_PEOPLE = ("objects/qr-codes/test", "objects/raccoons/test")
 
 
 def race_row(data: Path, detector: Detector, clip: Clip) -> list[str]:
