@@ -1,4 +1,4 @@
-"""Find faces or other rigid objects with a cascade of rectangle features."""
+"""Find faces, people or your own objects: a cascade of rectangle features proposes, and a tiny network decides."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

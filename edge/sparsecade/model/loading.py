@@ -12,7 +12,7 @@ MAX_MEGABYTES = 8
 SHIPPED = Path(__file__).parent / "shipped"
 
 
-class _Header(msgspec.Struct):
+class _ModelHeader(msgspec.Struct):
     format: str
     version: int
 
@@ -21,7 +21,7 @@ def decode_model(data: bytes, origin: object) -> Model:
     """The model in `data`; InputError, naming `origin`, the field and the cause, if it is not a sound one."""
     try:
         text = data.decode("utf-8-sig")
-        header = msgspec.json.decode(text, type=_Header)
+        header = msgspec.json.decode(text, type=_ModelHeader)
         if header.format == "sparsecade" and header.version > VERSION:
             raise ValueError(f"`version` is {header.version}, and this release reads {VERSION}: upgrade sparsecade")
         return msgspec.json.decode(text, type=Model)

@@ -1,4 +1,4 @@
-"""Kernels that turn an object's crop into a patch under another pose, focus and light."""
+"""Augmentation of crops: kernels that turn an object's crop into a patch under another pose, focus and light."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Negatives for each layer: background windows that the runtime's own scanner still accepts."""
+"""Hard negative mining for each layer: background windows that the runtime's own scanner still accepts."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
