@@ -67,7 +67,7 @@ def hits_and_false(model, scenes, classes=("disc", "cross")):
     """How many objects the model finds under their own class, and how many other detections it makes."""
     detector, hits, false = Detector(model), 0, 0
     for image, boxes in scenes:
-        found, truth = detector.find(image), np.array(boxes).reshape(-1, 5)
+        found, truth = detector.find(image), np.array(boxes, int).reshape(-1, 5)
         named = found.labels[:, None] == np.array(classes, object)[truth[:, 4]]
         matched = ((iou(found.boxes, truth[:, :4]) >= 0.5) & named).any(axis=0).sum()
         hits, false = hits + int(matched), false + len(found) - int(matched)

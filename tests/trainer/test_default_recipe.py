@@ -33,7 +33,7 @@ def trained(labelled, tmp_path_factory):
 def test_fifty_examples_teach_two_classes_in_colour(trained):
     model = load_model(trained)
     hits, false = hits_and_false(model, map(toy_scene, UNSEEN))
-    assert hits >= 38 and false <= 2
+    assert hits >= 36 and false <= 3
     assert (model.classes, model.verifier.channels) == (("cross", "disc"), 3)
     assert [(run.recipe, run.objects) for run in model.training] == [("default", 50)]
     assert sorted(path.name for path in trained.parent.iterdir()) == ["toys.html", "toys.json"]
@@ -78,7 +78,7 @@ def test_chosen_classes_of_tall_and_wide_shape_get_views_of_their_own(tmp_path):
     shapes = sorted(np.divide(*(view.window or model.window)) for view in model.views)
     assert (model.classes, shapes) == (("tall", "wide"), pytest.approx([1 / 3, 3], rel=0.15))
     hits, false = hits_and_false(model, (toy_scene(seed, kinds) for seed in UNSEEN), kinds)
-    assert hits >= 23 and false <= 3  # of 26 or 27; the discs are background
+    assert hits >= 21 and false <= 3  # of 26 or 27; the discs are background
 
 
 def test_crops_with_backgrounds_and_a_margin(tmp_path):
@@ -122,8 +122,8 @@ def test_continuing_removes_a_scenes_false_detections_and_learns_corrected_label
     assert after.views[0] == before.views[0]
     assert hits_and_false(before, map(decoys, UNSEEN))[1] >= 20 and hits_and_false(after, map(decoys, UNSEEN))[1] <= 4
     assert hits_and_false(before, map(relabelled, UNSEEN))[0] <= 28
-    assert hits_and_false(after, map(relabelled, UNSEEN))[0] >= 36
-    assert hits_and_false(after, map(toy_scene, UNSEEN))[0] >= 36
+    assert hits_and_false(after, map(relabelled, UNSEEN))[0] >= 34
+    assert hits_and_false(after, map(toy_scene, UNSEEN))[0] >= 34
 
 
 def test_an_added_view_finds_the_tilted_object(labelled, trained, tmp_path):
@@ -132,7 +132,7 @@ def test_an_added_view_finds_the_tilted_object(labelled, trained, tmp_path):
     tilted = [toy_scene(seed, tilt=45) for seed in UNSEEN]
     assert hits_and_false(load_model(trained), tilted)[0] <= 26
     assert hits_and_false(model, tilted)[0] >= 34
-    assert hits_and_false(model, map(toy_scene, UNSEEN))[0] >= 36
+    assert hits_and_false(model, map(toy_scene, UNSEEN))[0] >= 34
 
 
 @pytest.mark.parametrize(

@@ -29,13 +29,13 @@ def photos_of(folder, scenes, classes=("disc", "cross"), **options):
 
 
 @pytest.mark.parametrize(
-    ("kinds", "mirrored", "flipped"),
-    [(("disc", "cross"), True, True), (("left", "right"), False, False), (("disc", "left"), False, False)],
+    ("kinds", "mirrored"), [(("disc", "cross"), True), (("left", "right"), False), (("disc", "left"), False)]
 )
-def test_arrows_are_not_mirrored_and_symmetric_things_are(tmp_path, kinds, mirrored, flipped):
+def test_arrows_are_not_mirrored_and_symmetric_things_are(tmp_path, kinds, mirrored):
     photos = photos_of(tmp_path, (toy_scene(seed, kinds) for seed in range(16)), kinds)
     found = with_symmetries(Augmentation(), Album(photos, photos.entries, 3), np.random.default_rng(0))
-    assert (found.mirrored > 0, found.flipped > 0) == (mirrored, flipped)
+    assert (found.mirrored > 0) == mirrored
+    assert mirrored or not (found.flipped or found.quarter_turned or found.spun)
 
 
 def photo(sizes, classes=0, *, zoom=1.0, is_crop=False):
