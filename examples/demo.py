@@ -1,4 +1,4 @@
-"""Train a detector for road signs on drawn pictures, export it and run it. Then find a face with the shipped model.
+"""Train a detector for four kinds of road sign, export it and run it. Then find a face with the shipped model.
 
 python examples/demo.py [FOLDER]
 
@@ -29,14 +29,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("out"))
     out = parser.parse_args().folder
-    model, found = out / "sign.json", out / "found"
+    model, found = out / "signs.json", out / "found"
 
     print(f"Drawing pictures of road signs in {out / 'signs'}. The first run also waits for kernels to compile.")
-    labels = write_scenes(out / "signs/train", count=150, seed=0)
+    labels = write_scenes(out / "signs/train", count=100, seed=0)
     unseen = write_scenes(out / "signs/test", count=30, seed=1)
-    sparsecade("train", labels, "--out", model)
+    sparsecade("train", labels, "--out", model, "--effort", 0.1)  # drawn signs need only a short run
     sparsecade("eval", unseen, "--model", model)
-    sparsecade("export", model, "--out", out / "sign.onnx")
+    sparsecade("export", model, "--out", out / "signs.onnx")
     sparsecade("detect", *sorted(unseen.parent.glob("*.jpg"))[:3], "--model", model, "--draw", found)
 
     portrait = shutil.copyfile(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False), out / "portrait.jpg")

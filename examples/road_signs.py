@@ -1,4 +1,4 @@
-"""A data set that needs no download: drawn "no entry" signs among other shapes, with COCO labels."""
+"""A data set that needs no download: four kinds of drawn road sign among other shapes, with COCO labels."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,19 @@ import numpy as np
 
 WIDTH, HEIGHT = 480, 320
 SLOT = 160  # a sign stands alone in a square of this side
-RED, WHITE = (40, 30, 200), (245, 245, 245)
+RED, BLUE, YELLOW, WHITE = (40, 30, 200), (190, 90, 10), (10, 190, 245), (245, 245, 245)
+
+# Outlines, in a sign's radius from its centre.
+DISC = np.array(cv2.ellipse2Poly((0, 0), (1000, 1000), 0, 0, 360, 10)) / 1000
+DIAMOND = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
+BAR = np.array([(-0.7, -0.17), (0.7, -0.17), (0.7, 0.17), (-0.7, 0.17)])
+ARROW = np.array([(-0.7, 0), (-0.1, -0.5), (-0.1, -0.15), (0.65, -0.15), (0.65, 0.15), (-0.1, 0.15), (-0.1, 0.5)])
+SIGNS = {
+    "no entry": (DISC, RED, BAR),
+    "turn left": (DISC, BLUE, ARROW),
+    "turn right": (DISC, BLUE, ARROW * (-1, 1)),
+    "warning": (DIAMOND, YELLOW, 0.7 * BAR[:, ::-1]),
+}
 
 
 def _clutter(rng: np.random.Generator) -> np.ndarray:
@@ -26,34 +38,34 @@ def _clutter(rng: np.random.Generator) -> np.ndarray:
     return image
 
 
-def _add_sign(image: np.ndarray, slot: np.ndarray, rng: np.random.Generator) -> list[int]:
+def _add_sign(image: np.ndarray, kind: str, slot: np.ndarray, rng: np.random.Generator) -> list[int]:
     """Draw a slightly tilted sign, and return its box."""
-    radius = int(rng.integers(16, 50))
-    x, y = (slot + rng.integers(radius, SLOT - radius, 2)).tolist()
-    bar = cv2.boxPoints(((x, y), (1.4 * radius, 0.35 * radius), rng.normal(0, 4)))
-    cv2.circle(image, (x, y), radius, WHITE, cv2.FILLED, cv2.LINE_AA)
-    cv2.circle(image, (x, y), round(0.9 * radius), RED, cv2.FILLED, cv2.LINE_AA)
-    cv2.fillConvexPoly(image, np.rint(bar).astype(np.int32), WHITE, cv2.LINE_AA)
-    return [x - radius, y - radius, 2 * radius, 2 * radius]
+    plate, colour, mark = SIGNS[kind]
+    radius = int(rng.integers(18, 50))
+    centre = slot + rng.integers(radius, SLOT - radius, 2)
+    place = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 4), radius)[:, :2]
+    rim, face, symbol = (np.rint(shape @ place + centre).astype(np.int32) for shape in (plate, 0.88 * plate, mark))
+    for corners, paint in ((rim, WHITE), (face, colour), (symbol, WHITE)):
+        cv2.fillPoly(image, [corners], paint, cv2.LINE_AA)
+    return list(cv2.boundingRect(rim))
 
 
 def write_scenes(folder: Path, count: int, seed: int) -> Path:
-    """Write `count` pictures with two signs each, and return the path of their labels."""
+    """Write `count` pictures with three signs each, and return the path of their labels."""
     rng = np.random.default_rng(seed)
     slots = np.mgrid[0:WIDTH:SLOT, 0:HEIGHT:SLOT].reshape(2, -1).T
     folder.mkdir(parents=True, exist_ok=True)
     images, annotations = [], []
     for index in range(count):
         image, name = _clutter(rng), f"scene-{index:03}.jpg"
-        for slot in rng.choice(slots, 2, replace=False):
-            box = _add_sign(image, slot, rng)
-            annotations.append({"id": len(annotations), "image_id": index, "category_id": 1, "bbox": box})
+        for slot, kind in zip(rng.permutation(slots), rng.permutation(len(SIGNS))[:3].tolist(), strict=False):
+            box = _add_sign(image, list(SIGNS)[kind], slot, rng)
+            annotations.append({"id": len(annotations), "image_id": index, "category_id": kind, "bbox": box})
         lit = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.5)) * rng.uniform(0.5, 1)
         noisy = np.clip(lit + rng.normal(0, 4, (HEIGHT, WIDTH, 1)), 0, 255).astype(np.uint8)
         (folder / name).write_bytes(cv2.imencode(".jpg", noisy)[1].tobytes())
         images.append({"id": index, "file_name": name, "width": WIDTH, "height": HEIGHT})
     labels = folder / "annotations.json"
-    labels.write_text(
-        json.dumps({"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "sign"}]})
-    )
+    categories = [{"id": number, "name": name} for number, name in enumerate(SIGNS)]
+    labels.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
     return labels
