@@ -11,7 +11,18 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from labelled_sets import badge, badge_model, clutter, coco_text, info_text, save, scene, write, write_scenes
+from labelled_sets import (
+    badge,
+    badge_model,
+    clutter,
+    coco_text,
+    info_text,
+    save,
+    scene,
+    write,
+    write_scenes,
+    write_video,
+)
 from sparsecade import Detector, read_image
 from sparsecade.cli import main
 from sparsecade_trainer.datasets import read_dataset
@@ -82,6 +93,15 @@ def test_the_figures_are_those_of_the_files_and_not_of_their_shrunk_copies(tmp_p
     for photo, found in validation.held_out:
         boxes = Detector(MODEL, threshold=0).find(read_image(photo.picture.path)).boxes
         np.testing.assert_allclose(found.found * 200 / photo.shape[1], boxes)
+
+
+def test_false_detections_in_footage_name_their_frames(tmp_path, monkeypatch):
+    monkeypatch.setattr("sparsecade_trainer.datasets.loading.FRAMES_OF_A_VIDEO", 10)
+    write_scenes(tmp_path / "set", 5)
+    frames = [scene(50)[0] if number == 27 else clutter(50) for number in range(30)]
+    photos = read(tmp_path / "set", write_video(tmp_path / "door.avi", frames))
+    shown = pictures.false_detections(photos, validate(MODEL, None, photos, 1).held_out)
+    assert [each.name.rpartition("/")[2] for each in shown] == ["door.avi, frame 27"] * 2
 
 
 @pytest.fixture(scope="module")

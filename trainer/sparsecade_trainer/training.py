@@ -79,12 +79,12 @@ def _run(
 
         model = VerifierRecipe(request, with_scenes(photos, request.seed), checkpoint, jobs).train()
     model = _write(request, model)
-    checkpoint.remove()
 
     validation = validate(model, request.base, photos, jobs)
     tips = advice(validation, model, photos, request.effort)
     stages = checkpoint.cascades.get(0, Cascade()).stages
     report = write_report(request.out, model, photos, validation, tips, stages)
+    checkpoint.remove()  # only now, so that a run that is stopped before its report need not train again
     for line in ("", *verdict_lines(validation), *tips, f"Wrote {request.out} and its report, {report}"):
         say(printable(line))
     problems += photos.problems

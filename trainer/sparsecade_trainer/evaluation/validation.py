@@ -14,7 +14,7 @@ import numpy as np
 
 from sparsecade.detect.detector import Detector
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
-from sparsecade_trainer.datasets import Picture
+from sparsecade_trainer.datasets import Picture, Problem
 from sparsecade_trainer.datasets.loading import map_pictures
 from sparsecade_trainer.evaluation.figures import SceneFigures, score_scenes
 from sparsecade_trainer.evaluation.held_out import sample_of, scene_of, validation_photos
@@ -69,7 +69,7 @@ def validate(model: Model, base: Model | None, photos: Photos, jobs: int) -> Val
 
     pictures = [sides[0][0].picture for sides in by_file.values()]
     scanned, unread = map_pictures(scan, pictures, jobs, "Validating", colour=detector.needs_colour)
-    photos.problems.extend(unread)
+    photos.problems.extend(Problem(f"{each}; left out of the report", failed=False) for each in unread)
     rows = [row for file in scanned for row in file]
     held_out = [each for held, each, _ in rows if held]
     score = partial(score_scenes, threshold=DEFAULT_THRESHOLD, classes=photos.classes)
