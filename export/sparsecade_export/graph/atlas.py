@@ -34,7 +34,8 @@ class Atlas(NamedTuple):
 class Octaves(NamedTuple):
     """What is to be scanned."""
 
-    means: Value  # from `exact_pyramid`
+    grey: Value  # the first octave, flat
+    means: Value  # the others, from `exact_halvings`
     levels: Levels
     first: Value
     stop: Value
@@ -50,7 +51,9 @@ def _strip(octaves: Octaves, octave: Value, top: Value, count: Value) -> Value:
     """`count` rows with the edge repeated, and a leading row and column whose values cancel in every rectangle."""
     (width, height), start = octaves.levels.sides[octave].columns(2), octaves.levels.starts[octave]
     first, stop = (top - 1).at_least(0), (top - 1 + count).at_most(height)
-    rows = octaves.means[start + first * width : start + stop * width].reshape(-1, width)
+    low, high, area = start + first * width, start + stop * width, octaves.levels.starts[1]
+    pixels, means = octaves.grey[low:high], octaves.means[(low - area).at_least(0) : (high - area).at_least(0)]
+    rows = concat(pixels.cast(np.float32), means).reshape(-1, width)  # one of the two is empty
     return op("Pad", rows, vector(first - top + 1, OVERHANG + 1, top - 1 + count - stop, OVERHANG), mode="edge")
 
 

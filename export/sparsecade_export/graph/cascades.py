@@ -10,7 +10,7 @@ from sparsecade.model.schema import Model
 from sparsecade_export.graph.atlas import OVERHANG, Atlas, Octaves, scan_atlases
 from sparsecade_export.graph.builder import Value, arange, concat, constant, in_blocks, loop, op, stack_columns, where
 from sparsecade_export.graph.layers import Scaled, normalise, run_layers
-from sparsecade_export.graph.pyramid import Levels, exact_pyramid
+from sparsecade_export.graph.pyramid import Levels, exact_halvings
 from sparsecade_export.graph.search import Search, scale_ranges
 from sparsecade_export.graph.weights import Weights, store_weights
 
@@ -105,7 +105,7 @@ def _octaves(grey: Value, levels: Levels, ranges: Value, cascades: np.ndarray) -
     fitting = ((width >= np.min(columns.least_width)) & (height >= np.min(columns.least_height))).count()
     first = op("ReduceMin", ranges, keepdims=0) / STEPS
     stop = ((op("ReduceMax", ranges, keepdims=0) + (STEPS - 1)) / STEPS).at_most(fitting)
-    return Octaves(exact_pyramid(grey, stop), levels, first, stop, int(np.max(columns.height)))
+    return Octaves(grey.flat(), exact_halvings(grey, stop), levels, first, stop, int(np.max(columns.height)))
 
 
 def find_hits(model: Model, search: Search, grey: Value, levels: Levels) -> Value:
