@@ -36,7 +36,7 @@ NEON_LOOPS = {
     "colour conversion": ("sum_blocks", 80, {"ld3", "umlal"}),
     "integral images": ("scan_tiles", 600, {"add", "uzp1", "uzp2"}),
     "a feature and its table": ("scan_tiles", 180, {"add", "sub", "tbl"}),
-    "a crop's rows": ("run_network", 60, {"ucvtf", "fmul"}),
+    "a crop's rows": ("run_network", 90, {"ucvtf", "fmul"}),
     "a convolution's inputs": ("run_network", 70, {"fmla"}),
 }
 

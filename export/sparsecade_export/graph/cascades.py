@@ -98,14 +98,15 @@ def _hit_rows(atlas: Atlas, cascade: _CascadeRow, place: Value, margin: Value) -
     return concat((boxes * unit.unsqueeze(1)).cast(np.float32), stack_columns(margin, scale), axis=1)
 
 
-def _octaves(grey: Value, levels: Levels, ranges: Value, cascades: np.ndarray) -> Octaves:
+def _octaves(grey: Value, levels: Levels, ranges: Value, search: Search) -> Octaves:
     """Those in which some window is wanted, and fits."""
-    columns = _CascadeRow(*cascades.T)
+    sizes = np.vstack([lattice_windows(window)[search.steps] for window in search.windows])
+    narrowest, lowest = (min(map(search.least_side, sides)) for sides in sizes.T)
     width, height = levels.sides.columns(2)
-    fitting = ((width >= np.min(columns.least_width)) & (height >= np.min(columns.least_height))).count()
+    fitting = ((width >= narrowest) & (height >= lowest)).count()
     first = op("ReduceMin", ranges, keepdims=0) / STEPS
     stop = ((op("ReduceMax", ranges, keepdims=0) + (STEPS - 1)) / STEPS).at_most(fitting)
-    return Octaves(grey.flat(), exact_halvings(grey, stop), levels, first, stop, int(np.max(columns.height)))
+    return Octaves(grey.flat(), exact_halvings(grey, stop), levels, first, stop, int(sizes[:, 1].max()))
 
 
 def find_hits(model: Model, search: Search, grey: Value, levels: Levels) -> Value:
@@ -136,4 +137,4 @@ def find_hits(model: Model, search: Search, grey: Value, levels: Levels) -> Valu
     def scan(atlas: Atlas, hits: Value) -> Value:
         return loop("cascades", len(plan[0]), lambda index, hits: run_cascade(atlas, index, hits), hits)[0]
 
-    return scan_atlases(_octaves(grey, levels, ranges, plan[0]), scan, constant(np.empty((0, 6)), np.float32))
+    return scan_atlases(_octaves(grey, levels, ranges, search), scan, constant(np.empty((0, 6)), np.float32))
