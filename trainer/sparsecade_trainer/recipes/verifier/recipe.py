@@ -27,7 +27,7 @@ from sparsecade_trainer.recipes.verifier.proposer import (
     shrunk_backgrounds,
 )
 from sparsecade_trainer.recipes.verifier.rounds import School
-from sparsecade_trainer.recipes.verifier.symmetry import with_symmetries
+from sparsecade_trainer.recipes.verifier.symmetry import MAX_SHARES, with_symmetries
 from sparsecade_trainer.recipes.verifier.thresholds import best_thresholds
 from sparsecade_trainer.request import Request
 from sparsecade_trainer.sampling.cuts import Augmentation
@@ -115,7 +115,7 @@ class VerifierRecipe:
 
         pose, rng = request.views(facing_is_known=False)[-1].pose, np.random.default_rng([request.seed, _ALBUMS, 1])
         augmentation = replace(school.augmentation, tilts=(pose.tilt,))
-        sideways = augmentation.quarter_turned > 0.25
+        sideways = augmentation.quarter_turned > MAX_SHARES[-1] / 2
         windows = [request.window] if request.window else derive_windows(self.photos.entries, pose.tilt, sideways)
         windows = windows[: MAX_VIEWS - len(views)]
         held_out = fitting(
