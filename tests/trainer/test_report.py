@@ -100,7 +100,8 @@ def test_false_detections_in_footage_name_their_frames(tmp_path, monkeypatch):
     write_scenes(tmp_path / "set", 5)
     frames = [scene(50)[0] if number == 27 else clutter(50) for number in range(30)]
     photos = read(tmp_path / "set", write_video(tmp_path / "door.avi", frames))
-    shown = pictures.false_detections(photos, validate(MODEL, None, photos, 1).held_out)
+    validation = validate(MODEL, None, photos, 1)
+    shown = pictures.false_detections(photos, validation.held_out + validation.training)
     assert [each.name.rpartition("/")[2] for each in shown] == ["door.avi, frame 27"] * 2
 
 

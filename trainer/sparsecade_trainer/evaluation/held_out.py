@@ -55,12 +55,12 @@ def scene_of(detector: Detector, photo: Photo, image: np.ndarray, classes: Seque
 
 
 def _with_room(crop: np.ndarray, box: np.ndarray, model: Model, zoom: float) -> tuple[np.ndarray, float, np.ndarray]:
-    """A crop that windows can cover from all sides: reflected, and twice their size if the model seeks any size."""
+    """A crop that windows can cover from all sides: its edges repeated, and twice their size if any size is sought."""
     enlarged = 1 if model.sizes else max(2 * np.sqrt(np.prod(model.window) / box[2:].prod()) / zoom, 1)
     crop, zoom = cv2.resize(crop, None, fx=enlarged, fy=enlarged), zoom * enlarged
     across, down = np.ceil((_CROP_ROOM * box[2:] - box[:2]) * zoom).astype(int).tolist()
     return (
-        cv2.copyMakeBorder(crop, down, down, across, across, cv2.BORDER_REFLECT),
+        cv2.copyMakeBorder(crop, down, down, across, across, cv2.BORDER_REPLICATE),
         zoom,
         np.array([across, down, 0, 0]),
     )

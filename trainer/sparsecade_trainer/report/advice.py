@@ -20,7 +20,7 @@ def advice(validation: Validation, model: Model, photos: Photos, effort: float =
     if validation.before and validation.before.f1 > figures.f1 + MIN_F1_LOSS:
         lines.append("The model that this one builds on does better on these pictures: keep that one.")
     if lacks_background(validation):
-        lines.append("Add whole photos or video without the object, with --backgrounds.")
+        lines.append("Add more photos or video without the object, with --backgrounds.")
     examples = dict(zip(photos.classes, photos.class_counts().tolist(), strict=True))
     if figures.f1 < GOOD_F1:
         lines += _for_the_whole(figures, model, sum(examples.values()), effort)
