@@ -11,13 +11,12 @@ from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.suppression import keep_apart
 from sparsecade.model.schema import MAX_VIEWS, Model, Run, Sizes, View
 from sparsecade.model.verifier import Look, Network, Verifier
-from sparsecade_trainer.evaluation.held_out import scenes_of, validation_photos
-from sparsecade_trainer.evaluation.scoring import class_curves, mean_average_precision
 from sparsecade_trainer.material.album import Album, fitting
 from sparsecade_trainer.material.photos import Photos, count_objects
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint, Lesson
 from sparsecade_trainer.recipes.verifier import plan
+from sparsecade_trainer.recipes.verifier.finishing import CHECKED_PHOTOS, Finisher
 from sparsecade_trainer.recipes.verifier.geometry import derive_sizes, derive_windows, from_width, joined_sizes
 from sparsecade_trainer.recipes.verifier.network import Shape
 from sparsecade_trainer.recipes.verifier.proposer import (
@@ -28,14 +27,12 @@ from sparsecade_trainer.recipes.verifier.proposer import (
 )
 from sparsecade_trainer.recipes.verifier.rounds import School
 from sparsecade_trainer.recipes.verifier.symmetry import MAX_SHARES, with_symmetries
-from sparsecade_trainer.recipes.verifier.thresholds import best_thresholds
 from sparsecade_trainer.request import Request
 from sparsecade_trainer.sampling.cuts import Augmentation
 from sparsecade_trainer.sampling.hard_negatives import Miner
 
 PROPOSED = 0.35  # the overlap at which a proposal is near enough for the first network
 ENOUGH_PROPOSED = 0.95  # of the objects: if a model that is continued proposes fewer, it gets another view
-_CHECKED_PHOTOS = 600
 _ALBUMS, _CASCADES, _NETWORKS = range(3)  # streams of random numbers
 
 
@@ -70,19 +67,16 @@ class VerifierRecipe:
                 verifier=self._verifier(networks, looks),
             )
 
+        request, finisher = self.request, Finisher(self.photos, self.jobs)
         first = self._train_network(plan.SCREENING, proposer, [])
-        course = plan.DECIDING[self.request.size or "large"]
-        if (
-            not (self.request.size or base)
-            and self._precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION
-        ):
+        course = plan.DECIDING[request.size or "large"]
+        if not (request.size or base) and finisher.precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
-        networks = [first, self._train_network(course, proposer, [first])]
-        budgets = plan.CHOICE_OF_LOOKS[:1] if self.request.size == "small" else plan.CHOICE_OF_LOOKS
-        precisions = np.array([[self._precision(model(networks, looks)) for looks in ways] for ways in budgets])
-        enough = np.argmax(precisions.max(axis=1) >= precisions.max() - plan.TOLERANCE)
-        return self._calibrated(model(networks, budgets[enough][precisions[enough].argmax()]))
+        trained = model([first, self._train_network(course, proposer, [first])], plan.LOOKS)
+        if not (request.min_size or base):
+            trained = finisher.with_fewer_scales(trained)
+        return finisher.with_thresholds(finisher.with_looks(trained, thrifty=request.size == "small"))
 
     @cached_property
     def _school(self) -> School:
@@ -162,24 +156,11 @@ class VerifierRecipe:
             channels=channels, networks=networks, looks=list(looks), overlap=plan.FINAL_OVERLAP, thresholds=thresholds
         )
 
-    def _precision(self, model: Model) -> float:
-        """The mean AP on validation photos."""
-        chosen = validation_photos(self.photos)
-        scenes = scenes_of(model, self.photos, chosen[:: len(chosen) // _CHECKED_PHOTOS + 1], self.jobs)
-        return mean_average_precision(class_curves(scenes, model.classes).values())
-
-    def _calibrated(self, model: Model) -> Model:
-        assert model.verifier
-        thresholds = best_thresholds(
-            scenes_of(model, self.photos, validation_photos(self.photos), self.jobs), model.classes
-        )
-        return structs.replace(model, verifier=structs.replace(model.verifier, thresholds=thresholds))
-
     def _proposed_share(self, model: Model) -> float:
         """The share of the objects that a model's cascades hand to its first network."""
         proposer, look, found = Proposer(model.window, model.views, self._sizes), plan.LOOKS[0], []
         labelled = [photo for photo in self.photos.entries if len(photo.objects)]
-        for photo in labelled[:: -(-len(labelled) // _CHECKED_PHOTOS)]:
+        for photo in labelled[:: -(-len(labelled) // CHECKED_PHOTOS)]:
             count = look.budget + look.per_object * len(photo.objects)
             boxes = keep_apart(proposer.propose(self.photos.image(photo)), look.floor, look.overlap, count)
             boxes[:, :2] -= boxes[:, 2:4] / 2
