@@ -9,10 +9,10 @@ from sparsecade_trainer.recipes.cascade.plan import Goal
 from sparsecade_trainer.recipes.verifier.examples import Duty
 from sparsecade_trainer.recipes.verifier.network import Shape
 
-# A layer's features; the share of the held-out objects' windows that it should keep; and the share that it must keep
-# where that leaves the next layers too much background. An object has several windows, and needs only one.
+# A layer's features, and the most and the least of the held-out objects' windows that it keeps. Between the two, it
+# keeps as many as leave the next layers little enough background. An object has several windows, and needs only one.
 _FEATURES = (4, 6, 10, 14, 20, 26, 32, 40, 48, 56, 64, 64, 64)
-_HIT_RATE, _MIN_HIT_RATES = 0.985, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
+_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
 _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
 
 
