@@ -10,7 +10,7 @@ import click
 from click.core import ParameterSource
 
 from sparsecade.cli.options import max_size_option, min_size_option, models_option, threads_option, threshold_option
-from sparsecade.errors import SparsecadeError
+from sparsecade.errors import OptionError, SparsecadeError
 
 
 @click.command()
@@ -83,7 +83,8 @@ def command(
             atexit.register(gc.freeze)  # or the exit spends seconds collecting numba's objects
             running.run()
     except (SparsecadeError, OSError) as error:
-        raise SparsecadeError(redact(str(error))) from None
+        wrong_call = isinstance(error, OptionError) and config is None  # or the fault may lie in the file
+        raise (OptionError if wrong_call else SparsecadeError)(redact(str(error))) from None
     finally:
         handler.flush()
         log.removeHandler(handler)
