@@ -1,4 +1,4 @@
-"""How near the scan of a corridor frame comes to the least time that its work could take.
+"""How near the scan of a corridor frame by `face-cascade` comes to the least time that its work could take.
 
 python benchmarks/floor.py DATA_FOLDER
 
@@ -22,7 +22,7 @@ PROBE = 6  # the layer that is timed with every lane busy
 
 def main() -> None:
     clip = list(frames(parser_for(__doc__).parse_args().data / "video/corridor.mp4", 16))
-    model = load_model("face")
+    model = load_model("face-cascade")
     layers, sizes = model.views[0].layers, scales(model.window)
 
     def scan(some: list[Layer]):

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -17,6 +18,7 @@ from sparsecade import read_image
 from sparsecade.cli import main
 from sparsecade.model.loading import load_model
 from sparsecade.recognition import write_people
+from sparsecade_trainer.recipes.verifier import recipe
 
 PROJECT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text("utf-8") for page in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]}
@@ -79,8 +81,15 @@ def provide(code, portrait):
             sets.save(path, read_image(portrait, colour=False))
 
 
+@pytest.fixture
+def short_training(monkeypatch):
+    """The default recipe takes minutes at the effort that the examples ask for."""
+    whole = recipe.VerifierRecipe
+    monkeypatch.setattr(recipe, "VerifierRecipe", lambda request, *rest: whole(replace(request, effort=0.02), *rest))
+
+
 @each_page
-def test_the_examples_run(page, stand_ins, portrait, tmp_path, monkeypatch):
+def test_the_examples_run(page, stand_ins, portrait, short_training, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work", symlinks=True))
     monkeypatch.setattr("signal.signal", lambda number, handler: None)  # `run` must not take this process's signals
     names = {}

@@ -181,9 +181,9 @@ def test_the_command_trains_past_a_broken_file_and_exits_with_1(labelled, tmp_pa
         ({"out": "notes.json"}, "is not a model"),
         ({"out": "index.json"}, "is not a training report"),
         ({"window": (3, 500)}, "sides"),
-        ({"continued": "face", "tilt": 10}, "own tilt"),
-        ({"continued": "face", "window": (30, 30)}, "24x24"),
-        ({"continued": "face"}, "hardly any of these objects"),
+        ({"continued": "face-cascade", "tilt": 10}, "own tilt"),
+        ({"continued": "face-cascade", "window": (30, 30)}, "24x24"),
+        ({"continued": "face-cascade"}, "hardly any of these objects"),
     ],
 )
 def test_a_wrong_request_is_refused_and_loses_nothing(labelled, tmp_path, options, cause):
