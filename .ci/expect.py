@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def plain() -> None:
-    heavy = [name for name in ("scipy", "sklearn", "onnx", "matplotlib") if find_spec(name)]
+    heavy = [name for name in ("jax", "scipy", "sklearn", "onnx", "matplotlib") if find_spec(name)]
     assert not heavy, f"a plain install brought {heavy}"
     for package in ("sparsecade", "sparsecade_export", "sparsecade_trainer"):
         marker = Path(find_spec(package).origin).with_name("py.typed")

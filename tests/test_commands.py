@@ -58,7 +58,7 @@ def test_a_wrong_call_exits_with_2(line):
     "line", ["eval crops", "train crops --out m.json", "export face --out m.onnx", "enroll crops --out p"]
 )
 def test_a_plain_install_names_the_missing_extra(line):
-    absent = dict.fromkeys(["scipy", "sklearn", "onnx", "joblib", "threadpoolctl", "jinja2", "yaml"])
+    absent = dict.fromkeys(["scipy", "sklearn", "onnx", "joblib", "threadpoolctl", "jinja2", "yaml", "jax", "lxml"])
     program = f"import sys; sys.modules.update({absent}); from sparsecade.cli import main; main()"
     result = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True, check=False)
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)

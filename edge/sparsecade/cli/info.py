@@ -50,9 +50,9 @@ def _describe(model: Model) -> list[str]:
             "Sizes: {:g} to {:g} pixels, and {:.1%} to {:.0%} of the image's".format(*sizes.pixels, *sizes.shares)
         )
     for number, network in enumerate(_networks(model), 1):
-        kind = "colour" if model.verifier and model.verifier.channels == 3 else "grey"
+        colours = "colour" if model.verifier and model.verifier.channels == 3 else "grey"
         words = "Network {}: {} crops of side {side}, {weights:,} weights, {multiply_adds:,} multiply-adds"
-        lines.append(words.format(number, kind, **network))
+        lines.append(words.format(number, colours, **network))
     for index, view in enumerate(model.views):
         runs = [run for run in model.training if run.view == index]
         rates = [f"{each.hit_rate:14.1%}{each.false_rate:15.1%}" for run in runs for each in run.layers]
