@@ -14,7 +14,7 @@ from sparsecade.detect.verifier.crops import VARIANCE_FLOOR
 from sparsecade.detect.verifier.looks import DISTINCT, MAX_AREAS, MAX_OBJECTS, USUAL_AREA
 from sparsecade.detect.verifier.network import LIMIT
 from sparsecade.detect.verifier.pyramid import MAX_STEP
-from sparsecade.detect.verifier.suppression import AVERAGED_OVERLAP, MAX_SHIFT, MIN_SIDE, NESTED_SHARE
+from sparsecade.detect.verifier.suppression import AVERAGED_OVERLAP, MAX_SHIFT, MIN_SIDE, NESTED_AREA, NESTED_SHARE
 
 
 def in_channels(image, channels):
@@ -120,6 +120,7 @@ def settle(candidates, overlap):
     """Rows of centre, size, confidence and class."""
     boxes, area = corner_boxes(candidates), candidates[:, 2] * candidates[:, 3]
     overlaps, nested = iou(boxes, boxes), intersection(boxes, boxes) > NESTED_SHARE * np.minimum.outer(area, area)
+    nested &= area < NESTED_AREA * area[:, None]
     classes, probability = candidates[:, 5:].argmax(axis=1), 1 / (1 + np.exp(-np.maximum(candidates[:, 4], -30)))
     waiting, objects = np.arange(len(candidates)), []
     while len(waiting):

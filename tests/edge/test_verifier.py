@@ -176,3 +176,8 @@ def test_a_process_pool_takes_a_detector_a_watcher_and_a_recogniser():
     assert (results[0][0].label, results[1][0].track, results[2].name) == ("square", 1, "ann")
     copy = pickle.loads(pickle.dumps(detector))
     assert (copy.min_size, copy.threshold) == (9, 0.4)
+
+
+def test_a_far_object_inside_the_box_of_a_near_one_does_not_hide_it():
+    far, near, part = [50, 20, 10, 24, 4, 0], [50, 100, 80, 200, 2, 0], [50, 150, 30, 60, 1, 0]
+    assert settle(np.array([far, near, part], np.float32), 0.45)[:, :4].round().tolist() == [far[:4], near[:4]]

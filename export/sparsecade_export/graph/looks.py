@@ -5,7 +5,15 @@ import numpy as np
 from sparsecade.detect.detector import Detector
 from sparsecade.detect.proposals import MAX_PROPOSALS, SURROUND
 from sparsecade.detect.verifier.looks import DISTINCT, MAX_AREAS, MAX_OBJECTS, USUAL_AREA
-from sparsecade.detect.verifier.suppression import AVERAGED_OVERLAP, LOGIT, MAX_SHIFT, MIN_LOGIT, MIN_SIDE, NESTED_SHARE
+from sparsecade.detect.verifier.suppression import (
+    AVERAGED_OVERLAP,
+    LOGIT,
+    MAX_SHIFT,
+    MIN_LOGIT,
+    MIN_SIDE,
+    NESTED_AREA,
+    NESTED_SHARE,
+)
 from sparsecade.model.verifier import BOX_OUTPUTS, Look
 from sparsecade_export.graph.boxes import Edges, non_maximum_suppression, ranked_hits
 from sparsecade_export.graph.builder import Value, arange, concat, constant, in_blocks, only_if, op, repeat, vector
@@ -67,7 +75,8 @@ def _settle(candidates: Value, classes: Value, overlap: float) -> list[Value]:
         own, others = edges.at(first), edges.at(waiting)
         shared, itself = own.intersection(others), waiting.equals(first)
         union, alike = own.area + others.area - shared, classes.take(waiting).equals(classes.take(first))
-        joins = itself | (shared > union * overlap) | (alike & (shared > own.area.at_most(others.area) * NESTED_SHARE))
+        nested = (shared > own.area.at_most(others.area) * NESTED_SHARE) & (own.area * NESTED_AREA > others.area)
+        joins = itself | (shared > union * overlap) | (alike & nested)
         voters = waiting.compress(itself | (joins & (shared > union * AVERAGED_OVERLAP)))
         votes = weights.take(voters).unsqueeze(0)
         mean = (votes / op("ReduceSum", votes)) @ boxes[voters]

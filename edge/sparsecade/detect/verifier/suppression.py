@@ -12,7 +12,8 @@ MAX_SHIFT = 1.0  # of a box in one look: in its own sizes for the centre, and as
 MIN_SIDE = 2.0
 MIN_LOGIT = -30.0  # so that every box has some weight in an average
 AVERAGED_OVERLAP = 0.6  # boxes that overlap a kept one by more have a say in its place
-NESTED_SHARE = 0.85  # of the smaller of two boxes of one class: with more of it in the other, they are one object
+NESTED_SHARE = 0.85  # of the smaller of two boxes of one class: with more of it in the other, they are one object...
+NESTED_AREA = 3.0  # ...unless the weaker has this many times the area: a far object does not hide a near one
 _LEFT, _TOP, _RIGHT, _BOTTOM, _AREA = range(5)
 
 
@@ -103,6 +104,7 @@ def settle(candidates: np.ndarray, overlap: float) -> np.ndarray:
         while leader < found:
             j = kept[leader]
             nested = _shared(corners, i, j) > NESTED_SHARE * min(corners[_AREA, i], corners[_AREA, j])
+            nested &= corners[_AREA, i] < NESTED_AREA * corners[_AREA, j]
             if _overlaps(corners, i, j, np.float32(overlap)) or (nested and classes[i] == classes[j]):
                 break
             leader += 1
