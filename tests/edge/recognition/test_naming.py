@@ -129,3 +129,10 @@ def test_tracks_that_nobody_forgets_are_bounded(recogniser):
     show(namer, 0, 3, track=0)
     namer.update(BLANK, [Detection((0, 0, 30, 30), 0.9, track) for track in range(1, MAX_TRACKS + 1)])
     assert namer.state(0) == "undetermined"
+
+
+@pytest.mark.parametrize("box", [(47, 40, 66, 80), (40, 45, 80, 70)], ids=["tall", "wide"])
+def test_a_box_that_is_not_square_gives_the_same_eyes_and_names(recogniser, box):
+    assert [recogniser.identify(face(person, 9), box).name for person in range(6)] == [*NAMES, *[None] * 3]
+    eyes, in_a_square = (recogniser.finder.find(face(0, 9), each) for each in (box, BOX))
+    assert np.abs(np.subtract(eyes, in_a_square)).max() < 1
