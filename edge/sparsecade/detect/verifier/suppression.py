@@ -26,14 +26,14 @@ def _set_corners(corners: np.ndarray, index: int, box: np.ndarray) -> None:
 
 
 @inline
-def _shared(corners: np.ndarray, i: int, j: int) -> np.float32:
+def _shared(corners: np.ndarray, i: int | np.uint64, j: int) -> np.float32:
     across = min(corners[_RIGHT, i], corners[_RIGHT, j]) - max(corners[_LEFT, i], corners[_LEFT, j])
     down = min(corners[_BOTTOM, i], corners[_BOTTOM, j]) - max(corners[_TOP, i], corners[_TOP, j])
     return max(across, np.float32(0)) * max(down, np.float32(0))
 
 
 @inline
-def _overlaps(corners: np.ndarray, i: int, j: int, overlap: np.float32) -> bool:
+def _overlaps(corners: np.ndarray, i: int | np.uint64, j: int, overlap: np.float32) -> bool:
     """Whether the intersection over union is above `overlap`."""
     shared = _shared(corners, i, j)
     return shared > overlap * (corners[_AREA, i] + corners[_AREA, j] - shared)
