@@ -85,9 +85,9 @@ class Value:
         """Held between two scalars."""
         return op("Clip", self, as_value(low, self.dtype), as_value(high, self.dtype))
 
-    def count(self) -> "Value":
-        """How many entries of the last axis are true."""
-        return op("ReduceSum", self.cast(np.int32), vector(-1), keepdims=0)
+    def count(self, axis: int = 0) -> "Value":
+        """How many entries along an axis are true. onnxruntime 1.20 ignores a negative axis of an empty tensor."""
+        return op("ReduceSum", self.cast(np.int32), vector(axis), keepdims=0)
 
     def compress(self, condition: "Value") -> "Value":
         """The entries, as a vector, at which a vector of as many is true."""

@@ -55,7 +55,7 @@ def cut_crops(planes: Planes, boxes: Value, network: Network) -> Value:
     """Normalised crops, (boxes, channels, side, side), around rows that start with a centre and a size."""
     side, levels = network.side, planes.levels
     steps = boxes[:, 2:4].cast(np.float64) * network.context / side
-    level = (op("Sqrt", steps[:, :1] * steps[:, 1:]) > MAX_STEP * UNITS).count().at_most(levels.depth - 1)
+    level = (op("Sqrt", steps[:, :1] * steps[:, 1:]) > MAX_STEP * UNITS).count(axis=1).at_most(levels.depth - 1)
     sides = levels.sides[level].unsqueeze(2)
     places = boxes[:, :2].unsqueeze(2) + steps.cast(np.float32).unsqueeze(2) * (np.arange(side) + 0.5 - side / 2)
     places = places * constant(1 / UNITS[:, None, None], np.float32)[level] - 0.5
