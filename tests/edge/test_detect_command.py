@@ -170,7 +170,10 @@ def test_drawings_inside_the_folder_are_not_searched_on_the_next_run():
 
 def test_ctrl_c_ends_a_camera_with_a_playable_video(tmp_path, monkeypatch):
     fake_rpicam.install(tmp_path / "bin", monkeypatch)
-    with subprocess.Popen([*COMMAND, "pi", "--draw", "out"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job passes on an ignored SIGINT
+    child = subprocess.Popen([*COMMAND, "pi", "--draw", "out"], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    signal.signal(signal.SIGINT, inherited)
+    with child:
         assert all(json.loads(child.stdout.readline())["source"] == "pi" for _ in range(3))
         child.send_signal(signal.SIGINT)
         assert b"Traceback" not in child.communicate(timeout=30)[1]
