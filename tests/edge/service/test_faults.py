@@ -171,14 +171,14 @@ def compiles_and_works(spawn, stream, cache):
 
 
 def test_a_cache_file_cut_short_by_a_power_loss_is_replaced(cache, spawn, stream):
-    for file in cache.rglob("grouping.*.nb[ic]"):
+    for file in cache.rglob("suppression.move-*.nb[ic]"):
         os.truncate(file, file.stat().st_size // 2)
     assert compiles_and_works(spawn, stream, cache)
     assert not compiles_and_works(spawn, stream, cache)
 
 
 def test_a_cache_that_cannot_be_written(cache, spawn, stream):
-    for file in list(cache.rglob("grouping.*.nb[ic]")):
+    for file in list(cache.rglob("suppression.move-*.nb[ic]")):
         file.unlink()
         file.mkdir()  # permissions do not stop root, but a folder in the file's place does
     assert compiles_and_works(spawn, stream, cache)

@@ -194,8 +194,9 @@ def test_the_other_outputs_outlive_any_fault_of_the_standard_streams(fault, stre
     until(lambda: [event for event in heard.all_events() if event["event"] == "leave"])
 
 
-@pytest.mark.parametrize(("name", "least", "most"), [("corridor.mp4", 22, 27), ("traffic.avi", 0, 0)])
+@pytest.mark.parametrize(("name", "least", "most"), [("corridor.mp4", 24, 31), ("traffic.avi", 0, 0)])
 def test_real_footage(run, data, name, least, most):
+    """The corridor has 24 labelled people, and `face` also finds three or four that show in a pane of glass."""
     status, events, _ = run(data / "video" / name)
     kinds = Counter(event["event"] for event in events)
     assert status == 0 and least <= kinds["enter"] == kinds["leave"] <= most
