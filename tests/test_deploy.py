@@ -25,7 +25,7 @@ CONFIG_CHECKER = f"""#!{sys.executable}
 import os, pathlib, sys
 from sparsecade.service.config_file import read_config
 read_config(pathlib.Path(sys.argv[3]))
-os.mkdir(cache := os.environ["NUMBA_CACHE_DIR"])
+os.makedirs(cache := os.environ["NUMBA_CACHE_DIR"], exist_ok=True)  # numba makes it when a kernel is imported
 pathlib.Path(cache, "kernel.nbc").touch()
 """
 
