@@ -1,6 +1,6 @@
 """One round of the loop from camera to better model: the photos that the model is least sure of, against random ones.
 
-python benchmarks/active_learning.py DATA_FOLDER [--set hard-hats] [--photos 30] [--seeds 3]
+python benchmarks/active_learning.py DATA_FOLDER [--set hard-hats] [--photos 30] [--seeds 3] [--effort 1]
 
 A model learns from a few photos of the set's training part. From the others, `--save-labels` chooses as many again,
 and the set's own labels stand for a person's corrections. Training then continues on both lots, and is compared with
@@ -32,14 +32,14 @@ def least_sure(model: Path, pool: list[Picture], count: int, folder: Path) -> li
     return [pool[int(frame.path.name.partition("-")[0])] for frame in read_dataset([folder]).pictures]
 
 
-def one_round(folder: Path, count: int, seed: int, work: Path) -> dict[str, list[float]]:
+def one_round(folder: Path, count: int, seed: int, effort: float, work: Path) -> dict[str, list[float]]:
     """The figures of the first model, and of the two that continue it."""
     dataset = read_dataset([folder / "train"])
     shuffled = [dataset.pictures[index] for index in np.random.default_rng(seed).permutation(len(dataset.pictures))]
     first, pool, start = shuffled[:count], shuffled[count:], work / "first.json"
 
     def figures_after(pictures: list[Picture], out: Path, continued: Path | None = None) -> list[float]:
-        train(replace(dataset, pictures=pictures), out=out, continued=continued, seed=seed)
+        train(replace(dataset, pictures=pictures), out=out, continued=continued, seed=seed, effort=effort)
         figures, _ = evaluate(Detector.load(out), folder / "test")
         assert isinstance(figures, SceneFigures)
         objects = sum(len(picture.labels) for picture in pictures)
@@ -56,11 +56,14 @@ def main() -> None:
     parser.add_argument("--set", default="hard-hats", help="a folder in DATA_FOLDER/objects")
     parser.add_argument("--photos", type=int, default=30, help="in each lot")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--effort", type=float, default=1.0)
     options = parser.parse_args()
     rounds = []
     for seed in range(options.seeds):
         with tempfile.TemporaryDirectory() as work:
-            rounds.append(one_round(options.data / "objects" / options.set, options.photos, seed, Path(work)))
+            rounds.append(
+                one_round(options.data / "objects" / options.set, options.photos, seed, options.effort, Path(work))
+            )
 
     def row(name: str) -> list[str]:
         means = np.mean([each[name] for each in rounds], axis=0)

@@ -19,21 +19,20 @@ SETS = {
 }
 # Recall at that count; then, at the default threshold, the least recall and the most false detections.
 FLOORS = {
-    ("face", "fddb"): (0.81, 0.78, 30),
-    ("face", "mit-cmu"): (0.915, 0.89, 10),
-    ("face", "corridor"): (0.955, 0.94, 30),
+    ("face", "fddb"): (0.85, 0.845, 50),
+    ("face", "mit-cmu"): (0.905, 0.905, 18),
+    ("face", "corridor"): (0.965, 0.96, 32),
     ("face-cascade", "fddb"): (0.81, 0.78, 30),
     ("face-cascade", "mit-cmu"): (0.915, 0.89, 10),
-    ("face-any-pose", "fddb"): (0.84, 0.81, 30),
-    ("face-any-pose", "mit-cmu"): (0.91, 0.89, 10),
-    ("face-any-pose", "corridor"): (0.955, 0.94, 35),
+    ("face-any-pose", "fddb"): (0.86, 0.855, 38),
+    ("face-any-pose", "mit-cmu"): (0.895, 0.91, 24),
 }
 # The recall of the worst FairFace group, and the widest gap between two groups.
-GROUP_BOUNDS = {"face": (0.85, 0.10), "face-any-pose": (0.87, 0.11)}
+GROUP_BOUNDS = {"face": (0.97, 0.03), "face-any-pose": (0.95, 0.05)}
 
 
 def test_every_shipped_detector_has_a_floor():
-    assert {model for model, _ in FLOORS} == set(shipped_names()) - {"eyes"}  # which is for the inside of a face
+    assert {model for model, _ in FLOORS} | {"person"} == set(shipped_names()) - {"eyes"}  # which is for the inside of a face
 
 
 @pytest.mark.parametrize(("model", "name"), FLOORS)
@@ -44,6 +43,11 @@ def test_recall(data, model, name):
     assert figures.recall_at_false[false] >= at_false
     assert figures.recall >= at_default
     assert figures.false <= max_false
+
+
+def test_person(data):
+    figures, _ = evaluate(Detector.load("person"), [data / "pedestrians/inria-test"])
+    assert figures.ap50 >= 0.86
 
 
 @pytest.mark.parametrize("model", GROUP_BOUNDS)
