@@ -165,7 +165,7 @@ def cache(tmp_path, serve, stream):
 
 def compiles_and_works(spawn, stream, cache):
     running = spawn(f'cameras.door.source = "{stream.url}"', NUMBA_CACHE_DIR=str(cache))
-    running.wait_for("enter")
+    until(lambda: len(running.events("enter")) > len(running.events("leave")))  # an earlier run's events are there too
     running.close()
     return "Compiled the kernels" in running.log()
 
