@@ -79,8 +79,8 @@ def time_steps(footage: Footage, size: tuple[int, int], detectors: Sequence[Dete
     steps = {
         "motion": spent(Motion.update, Motion.take_regions),
         "scan": spent(Scanner.hits),
-        "verify": spent(Judge.decide),
-        "group": spent(Detector.find) - spent(Scanner.hits, Judge.decide),
+        "verify": spent(Judge.decide, Judge.refine),
+        "group": spent(Detector.find, Detector.refine) - spent(Scanner.hits, Judge.decide, Judge.refine),
         "track": spent(Tracker.update),
     }
     steps = {"read": float(np.mean(reads)), **steps, "plan": spent(Watcher.update) - sum(steps.values())}

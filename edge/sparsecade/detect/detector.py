@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from sparsecade.detect.detections import Detection, Detections
-from sparsecade.detect.methods import CascadeAlone, CascadeAndVerifier
+from sparsecade.detect.detections import NOTHING, Detection, Detections
+from sparsecade.detect.methods import CascadeAlone, CascadeAndVerifier, Found
 from sparsecade.errors import InputError, OptionError
 from sparsecade.io.arrays import checked_pixels
 from sparsecade.model.loading import load_model
@@ -112,14 +112,35 @@ class Detector:
         return self.find(image, regions, reach).as_list()
 
     def find(
-        self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5, threshold: float | None = None
+        self,
+        image: np.ndarray,
+        regions: np.ndarray | None = None,
+        reach: float = 0.5,
+        threshold: float | None = None,
+        *,
+        known: np.ndarray | None = None,
     ) -> Detections:
-        """What `detect` gives, as arrays. A `threshold` replaces the detector's own for this call."""
+        """What `detect` gives, as arrays. A `threshold` replaces the detector's own for this call.
+
+        A verifier spends no time on the objects whose boxes are `known`.
+        """
         image = checked_pixels(image)
         if not 0 <= reach <= 100:
             raise InputError(f"reach must lie between 0 and 100, not {reach}")
-        boxes, scores, classes = self._method.find(image, _checked_regions(regions), float(reach))
-        order = np.argsort(-scores, kind="stable")
+        found = self._method.find(image, _checked_regions(regions), float(reach), known)
+        return self._surest_first(found, threshold)
+
+    def refine(self, image: np.ndarray, boxes: np.ndarray, threshold: float | None = None) -> Detections:
+        """The objects that the verifier sees at about these boxes, with no scan. A model without one sees none."""
+        if not isinstance(self._method, CascadeAndVerifier):
+            return NOTHING
+        return self._surest_first(self._method.refine(checked_pixels(image), boxes), threshold)
+
+    def _surest_first(self, found: Found, threshold: float | None) -> Detections:
+        boxes, scores, classes = found
+        if not len(scores):
+            return NOTHING
+        order = (-scores).argsort(kind="stable")
         order = order[scores[order] >= (self.threshold if threshold is None else threshold)]
         return Detections(boxes[order], scores[order], self._labels[classes[order]])
 

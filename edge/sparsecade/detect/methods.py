@@ -13,9 +13,14 @@ from sparsecade.detect.grouping import vote
 from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.looks import Judge
 from sparsecade.io.arrays import as_grey
+from sparsecade.jit import kernel
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # boxes, scores and class numbers, in no set order
+
+
+def _as_candidates(boxes: np.ndarray) -> np.ndarray:
+    return np.array([(x + w / 2, y + h / 2, w, h, 0) for x, y, w, h in boxes.tolist()], np.float32).reshape(-1, 5)
 
 
 class CascadeAlone:
@@ -25,7 +30,7 @@ class CascadeAlone:
         self._model, self._scales = model, scales(model.window, min_size, max_size)
         self._scanner = Scanner(model.window, model.views, threads)
 
-    def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float) -> Found:
+    def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float, known: np.ndarray | None) -> Found:
         hits = self._scanner.hits(image, self._scales, regions, reach)
         return vote(hits, self._model.min_hits, self._model.halfway, image.shape)
 
@@ -62,25 +67,18 @@ class CascadeAndVerifier:
         assert model.verifier
         self._proposer = Proposer(model.window, model.views, model.sizes, min_size, max_size, threads)
         self._judge = Judge(model.verifier)
-        self._narrowest, self._widest = min_size or 0, max_size or np.inf
+        self._narrowest, self._widest = float(min_size or 0), float(max_size or np.inf)
 
-    def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float) -> Found:
+    def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float, known: np.ndarray | None) -> Found:
         proposals = self._proposer.propose(image, regions, reach)
         if not len(proposals):
             return np.empty((0, 4), np.int64), np.empty(0), np.empty(0, np.int64)
-        objects = self._judge.decide(image, proposals)
-        widths = objects[:, 2].round()
-        objects = objects[(widths >= self._narrowest) & (widths <= self._widest)]
-        centres, halves, size = objects[:, :2], objects[:, 2:4] / 2, image.shape[1::-1]
-        starts, stops = (
-            np.maximum(np.floor(centres - halves + 0.5), 0),
-            np.minimum(np.floor(centres + halves + 0.5), size),
-        )
-        return (
-            np.concatenate([starts, stops - starts], axis=1).astype(np.int64),
-            objects[:, 4],
-            objects[:, 5].astype(np.int64),
-        )
+        objects = self._judge.decide(image, proposals, None if known is None else _as_candidates(known))
+        return _as_found(objects, self._narrowest, self._widest, *image.shape[:2])
+
+    def refine(self, image: np.ndarray, boxes: np.ndarray) -> Found:
+        objects = self._judge.refine(image, _as_candidates(boxes))
+        return _as_found(objects, self._narrowest, self._widest, *image.shape[:2])
 
     def classify(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         return self.grade(crops) >= 0
@@ -89,4 +87,21 @@ class CascadeAndVerifier:
         return 2 * (np.array([self._judge.score_whole(crop) for crop in crops]) - DEFAULT_THRESHOLD)
 
     def warm_up(self) -> None:
-        self._judge.decide(np.zeros((8, 8), np.uint8), np.ones((1, 5), np.float32))
+        image, box = np.zeros((8, 8), np.uint8), np.ones((1, 4))
+        self._judge.decide(image, _as_candidates(box), _as_candidates(8 * box))
+        self.refine(image, box)
+
+
+@kernel
+def _as_found(objects: np.ndarray, narrowest: float, widest: float, height: int, width: int) -> Found:
+    """The verifier's objects of a wanted width, with boxes of whole pixels inside the image."""
+    boxes, scores = np.empty((len(objects), 4), np.int64), np.empty(len(objects))
+    classes, count = np.empty(len(objects), np.int64), 0
+    for row in objects:
+        for axis, side in enumerate((width, height)):
+            start = max(np.floor(row[axis] - row[2 + axis] / 2 + 0.5), 0)
+            stop = min(np.floor(row[axis] + row[2 + axis] / 2 + 0.5), side)
+            boxes[count, axis], boxes[count, 2 + axis] = start, stop - start
+        scores[count], classes[count] = row[4], row[5]
+        count += narrowest <= np.rint(row[2]) <= widest
+    return boxes[:count], scores[:count], classes[:count]

@@ -10,11 +10,12 @@ from sparsecade.detect import grouping
 from sparsecade.detect.detections import NOTHING, Box, Detections
 from sparsecade.detect.detector import Detector
 from sparsecade.detect.verifier import suppression
-from sparsecade.jit import kernel
+from sparsecade.jit import inline, kernel
 from sparsecade.video.motion import Region
 
 ANY_SIZE = 2**20
 MAX_PASSES = 3
+FOLLOWED_OVERLAP = 0.6  # of a box and where it was expected: with less, the verifier alone is not trusted
 _STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
 
 
@@ -62,15 +63,28 @@ class RegionScanner:
     def scan_whole(self, image: np.ndarray) -> Detections:
         return self._detector.find(image, threshold=self._threshold)
 
-    def scan(self, image: np.ndarray, regions: list[Region]) -> tuple[Detections, list[Region]]:
-        """The objects in the regions, surest first, and all that was scanned for them.
+    def follow(self, image: np.ndarray, boxes: list[Sequence[float]]) -> tuple[Detections, list[Sequence[float]]]:
+        """The objects that the verifier alone sees at these boxes, and the boxes at which it found none."""
+        expected = np.array(boxes, float)
+        found = self._detector.refine(image, expected, self._threshold)
+        owners = _owners(found.boxes, expected)
+        held = set(owners.tolist())
+        lost = [box for index, box in enumerate(boxes) if index not in held]
+        return found[owners >= 0] if -1 in held else found, lost
+
+    def scan(
+        self, image: np.ndarray, regions: list[Region], known: Detections = NOTHING
+    ) -> tuple[Detections, list[Region]]:
+        """The objects in the regions, surest first, and all that was scanned for them. `known` ones may be left out.
 
         An edge that cuts through an object's windows would weaken and shift it, so such an object is scanned for again.
         A verifier needs no second pass, since it moves a badly placed window onto its object.
         """
         whole, asked, scanned = NOTHING, regions, list(regions)
         for remaining in reversed(range(self._passes if regions else 0)):
-            found = self._detector.find(image, np.array(asked), 0.0, self._threshold)
+            found = self._detector.find(
+                image, np.array(asked), 0.0, self._threshold, known=known.boxes if known else None
+            )
             boxes = found.boxes.tolist() if remaining else []
             cut = [not _is_covered(self.around(box, VOTING), asked) for box in boxes]
             if not any(cut):
@@ -119,13 +133,32 @@ def _is_covered(region: Region, regions: list[Region]) -> bool:
     return False
 
 
+@inline
+def _areas(one: np.ndarray, other: np.ndarray) -> tuple[float, float, float]:
+    """The area that two boxes share, and that of each."""
+    across = min(one[0] + one[2], other[0] + other[2]) - max(one[0], other[0])
+    down = min(one[1] + one[3], other[1] + other[3]) - max(one[1], other[1])
+    return max(across, 0) * max(down, 0), one[2] * one[3], other[2] * other[3]
+
+
+@kernel
+def _owners(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """For each found box, the expected one that it overlaps most, or -1 if that is too little."""
+    owners = np.full(len(found), -1)
+    for i in range(len(found)):
+        best = FOLLOWED_OVERLAP
+        for j in range(len(expected)):
+            shared, one, other = _areas(found[i], expected[j])
+            if shared > best * (one + other - shared):
+                owners[i], best = j, shared / (one + other - shared)
+    return owners
+
+
 @kernel
 def _duplicates(first: np.ndarray, second: np.ndarray, same: np.ndarray, overlap: float, nested: float) -> np.ndarray:
     """Turn `same` from "of one class" to "overlapping by more than `overlap`, or of one class and nested"."""
     for i in range(len(first)):
         for j in range(len(second)):
-            across = min(first[i, 0] + first[i, 2], second[j, 0] + second[j, 2]) - max(first[i, 0], second[j, 0])
-            down = min(first[i, 1] + first[i, 3], second[j, 1] + second[j, 3]) - max(first[i, 1], second[j, 1])
-            shared, one, other = max(across, 0) * max(down, 0), first[i, 2] * first[i, 3], second[j, 2] * second[j, 3]
+            shared, one, other = _areas(first[i], second[j])
             same[i, j] = shared > overlap * (one + other - shared) or (same[i, j] and shared > nested * min(one, other))
     return same

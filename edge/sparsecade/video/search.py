@@ -14,6 +14,7 @@ from sparsecade.video.zones import ZoneMap
 SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
 FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but carries a track on
 RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
+RESCAN_SECONDS = 1.0  # between scans of objects that a verifier follows, so that it cannot hold on to background
 
 
 class RegionSearch:
@@ -30,7 +31,8 @@ class RegionSearch:
         bounds = zones.bounds(by_feet=any(map(is_person, detector.classes)))
         self._everything, self._confined = [*bounds, 0, ANY_SIZE], zones.confined
         self._sweep = sweep(bounds, detector.smallest)
-        self._swept, self._rechecked = now, 0.0
+        self._swept, self._rechecked, self._rescanned = now, 0.0, now
+        self._has_verifier = detector.model.verifier is not None
         self._expected: list[Sequence[float]] = []
 
     @property
@@ -50,26 +52,53 @@ class RegionSearch:
         else:
             self.found = self._scanner.scan_whole(frame)
 
-    def plan(self, tracks: Sequence[Track], motion: Motion, before: float, now: float) -> list[Region]:
-        """Begin a frame, and return the regions of known objects and of the sweep that are due in it."""
+    def plan(
+        self, frame: np.ndarray, tracks: Sequence[Track], motion: Motion, before: float, now: float, searching: bool
+    ) -> list[Region]:
+        """Begin a frame: find what a verifier can follow, and return the regions due for the rest and for the sweep.
+
+        Each scan has a fixed cost, so with a verifier those that can wait go with the next search of what moved.
+        """
         self.regions, self.found, self.resting, self._expected = [], NOTHING, [], []
-        return self._follow(tracks, motion, before, now) + self._next_sweep(now)
+        scanning = searching or not self._has_verifier
+        if recheck := scanning and now - self._rechecked >= RECHECK_SECONDS:
+            self._rechecked = now
+        if rescan := recheck and now - self._rescanned >= RESCAN_SECONDS:
+            self._rescanned = now
+        following = self._has_verifier and not rescan and now - before <= RECENT
+        followed, unfollowed = [], []
+        for track, box in self._due(tracks, motion, before, now, recheck):
+            trusted = not scanning or (track.id and track.score >= self._threshold)
+            if following and track.seen == before and trusted:
+                followed.append(box)
+            elif scanning:
+                unfollowed.append(box)
+        if followed:
+            self.found, lost = self._scanner.follow(frame, followed)
+            self._wake(self.found)
+            unfollowed += lost
+        return [self._scanner.around(box) for box in unfollowed] + (self._next_sweep(now) if scanning else [])
 
     def scan(self, frame: np.ndarray, regions: list[Region]) -> None:
         """Add what the regions hold to this frame's objects."""
         if not regions:
             return
-        found, scanned = self._scanner.scan(frame, regions)
+        found, scanned = self._scanner.scan(frame, regions, self.found)
         self.found, self.regions = self._scanner.merge(self.found, found), self.regions + scanned
+        self._wake(found)
+
+    def _wake(self, found: Detections) -> None:
+        """A resting track whose object was found again goes by that sighting."""
         if found and self.resting:
             known = Detections.of(Detection(track.box, track.score, label=track.label) for track in self.resting)
             anew = self._scanner.duplicates(known, found).any(axis=1)
             self.resting = [self.resting[index] for index in np.flatnonzero(~anew)]
 
-    def _follow(self, tracks: Sequence[Track], motion: Motion, before: float, now: float) -> list[Region]:
-        around, regions = self._scanner.around, []
-        if recheck := now - self._rechecked >= RECHECK_SECONDS:
-            self._rechecked = now
+    def _due(
+        self, tracks: Sequence[Track], motion: Motion, before: float, now: float, recheck: bool
+    ) -> list[tuple[Track, Sequence[float]]]:
+        """The tracks to look for, and where."""
+        due: list[tuple[Track, Sequence[float]]] = []
         for track in tracks:
             visible, watched = track.seen == before, track.watched == before
             sure = watched and track.score >= self._threshold
@@ -79,12 +108,12 @@ class RegionSearch:
             elif not (visible or track.id or track.credit) and motion.is_still(track.box):
                 continue  # a flicker in a still place
             elif before - track.seen <= RECENT:
-                regions.append(around(box := track.expected(now)))
+                due.append((track, box := track.expected(now)))
                 if sure:
                     self._expected.append(box)
             elif recheck:
-                regions.append(around(track.box))
-        return regions
+                due.append((track, track.box))
+        return due
 
     def _next_sweep(self, now: float) -> list[Region]:
         if now - self._swept < (interval := SWEEP_SECONDS / len(self._sweep)):

@@ -145,10 +145,12 @@ class Watcher:
 
     def _scan_due(self, view: _CameraView, frame: np.ndarray, before: float) -> None:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
-        pairs = zip(view.searches, self._trackers, strict=True)
-        plans = [search.plan(tracker.all, view.motion, before, self._now) for search, tracker in pairs]
         self._unsearched += 1
         searching = self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS
+        pairs = zip(view.searches, self._trackers, strict=True)
+        plans = [
+            search.plan(frame, tracker.all, view.motion, before, self._now, searching) for search, tracker in pairs
+        ]
         moved = self._take_moved(view) if searching else []
         for search, planned in zip(view.searches, plans, strict=True):
             search.scan(frame, planned + moved)
@@ -171,4 +173,6 @@ def warm_up(detector: Detector) -> None:
     motion.take_regions()
     found = Detections.of([Detection((0, 0, 12, 12), 1.0)])
     describe(frame, found)
-    RegionScanner(detector, 0).duplicates(found, found)
+    scanner = RegionScanner(detector, 0)
+    scanner.duplicates(found, found)
+    scanner.follow(frame, [(0, 0, 12, 12)])

@@ -71,6 +71,31 @@ def test_the_default_model_finds_a_moving_face_where_a_full_scan_does(fps, speed
     assert events == [("enter", 1)]
 
 
+def test_a_verifier_follows_a_known_face_with_no_scan_in_most_frames():
+    watcher, scans = Watcher(Detector.load()), []
+    for index, x in enumerate(range(50, 350, 5)):
+        ((left, _, width, _),) = [found.box for found in watcher.update(frame((x, 150)), index / 30)]
+        assert left + width / 2 == pytest.approx(x, abs=8)
+        scans.append(bool(watcher.regions))
+    assert 0.3 < np.mean(scans) < 0.45
+
+
+@pytest.mark.parametrize("after", [[], [(230, 150)], [(330, 80)]], ids=["gone", "stepped", "jumped"])
+@pytest.mark.parametrize("frames", [12, 13, 14])
+def test_a_face_that_the_verifier_loses_is_scanned_for_at_once(after, frames):
+    detector = Detector.load()
+    found, _ = watch(Watcher(detector), [frame((180 + step, 150)) for step in range(frames)] + [frame(*after)], 30)
+    assert len(found[-1]) == len(after)
+    assert (iou(Detections.of(found[-1]).boxes, detector.find(frame(*after)).boxes) > 0.7).all()
+
+
+def test_a_verifier_leaves_out_known_objects_and_finds_the_others():
+    detector, image = Detector.load(), frame((100, 100), (300, 200))
+    both = detector.find(image).boxes
+    assert len(both) == 2
+    assert iou(detector.find(image, known=both[:1]).boxes, both[1:]).item() > 0.8
+
+
 @given(st.integers(150, 250), st.integers(100, 200), st.integers(24, 120))
 def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, bottom, largest):
     image = frame((200, 150))
@@ -271,9 +296,10 @@ def test_nothing_is_kept_of_tracks_that_ended(detector):
 
 @pytest.mark.parametrize(
     ("clip", "every", "least", "most"),
-    [("corridor.mp4", 1, 23, 30), ("corridor.mp4", 10, 22, 29), ("corridor.mp4", 30, 19, 31), ("traffic.avi", 1, 0, 0)],
+    [("corridor.mp4", 1, 24, 31), ("corridor.mp4", 10, 24, 31), ("corridor.mp4", 30, 19, 33), ("traffic.avi", 1, 0, 0)],
 )
 def test_tracks_in_real_footage(data, clip, every, least, most):
+    """The corridor has 24 labelled people, and three or four more faces that show in a pane of glass."""
     watcher, count = Watcher(Detector.load()), 0
     with open_source(data / "video" / clip) as source:
         for each in itertools.islice(source, 0, None, every):

@@ -8,6 +8,7 @@ import numpy as np
 from sparsecade.detect.verifier.network import pack_network, run_network
 from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
 from sparsecade.detect.verifier.suppression import LOGIT, keep_apart, move, settle
+from sparsecade.jit import kernel
 from sparsecade.jit.lanes import LANES, aligned
 from sparsecade.model.verifier import BOX_OUTPUTS, Look, Verifier
 
@@ -15,6 +16,7 @@ USUAL_AREA = 640 * 480  # that a look's budget is meant for; no image gets less
 MAX_AREAS = 64  # the budget grows with the image up to this many times that area
 MAX_OBJECTS = 4096  # that add to a budget
 DISTINCT = 0.3  # boxes with a positive logit that overlap by no more count as an object each
+SAME_OBJECT = 0.55  # a candidate that overlaps a known object by more shows that object
 
 _levels = functools.lru_cache(16)(level_table)
 
@@ -31,6 +33,21 @@ def best_first(candidates: np.ndarray) -> np.ndarray:
     return candidates[(-candidates[:, LOGIT]).argsort(kind="stable")]
 
 
+@kernel
+def _clear_of(candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Whether each candidate shows none of the known objects, which are candidates too."""
+    clear = np.ones(len(candidates), np.bool_)
+    for i in range(len(candidates)):
+        for j in range(len(known)):
+            shared = 1.0
+            for axis in range(2):
+                one, other = candidates[i, 2 + axis], known[j, 2 + axis]
+                shared *= max(min(one, other, (one + other) / 2 - abs(candidates[i, axis] - known[j, axis])), 0)
+            union = candidates[i, 2] * candidates[i, 3] + known[j, 2] * known[j, 3] - shared
+            clear[i] &= shared <= SAME_OBJECT * union
+    return clear
+
+
 class Judge:
     """Runs a model's verifier. One judge may be called from several threads."""
 
@@ -40,6 +57,9 @@ class Judge:
         self._buffers = _Buffers(max(network.room for network in self._networks))
         thresholds = np.array(verifier.thresholds)
         self._odds = thresholds / (1 - thresholds)
+        self._lone_look = Look(
+            network=verifier.looks[-1].network, floor=0, overlap=1, budget=1, per_object=0, carry=0.0
+        )
 
     def pyramid(self, image: np.ndarray) -> Pyramid:
         """An empty pyramid of an image from `checked_pixels`. It lasts until this thread asks for the next."""
@@ -71,19 +91,32 @@ class Judge:
             count = budget + look.per_object * len(keep_apart(done, 0.0, DISTINCT, MAX_OBJECTS))
         return done
 
-    def decide(self, image: np.ndarray, proposals: np.ndarray) -> np.ndarray:
-        """Rows of centre, size, score and class, for proposals as candidates, best first."""
+    def decide(self, image: np.ndarray, proposals: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """Rows of centre, size, score and class, for proposals as candidates, best first.
+
+        No look is spent on the `known` objects, which are candidates too.
+        """
         pyramid, candidates = self.pyramid(image), proposals
         for look in self.verifier.looks:
+            if known is not None:
+                candidates = candidates[_clear_of(candidates, known)]
+            if not len(candidates) or candidates[0, LOGIT] < look.floor:
+                return np.empty((0, 6))
             candidates = self.take_look(pyramid, candidates, look)
         return self._scored(settle(candidates, self.verifier.overlap))
+
+    def refine(self, image: np.ndarray, candidates: np.ndarray, looks: int = 2) -> np.ndarray:
+        """Rows as from `decide`, by the last network alone. After only one look, a box lags behind its object."""
+        pyramid = self.pyramid(image)
+        for _ in range(looks):
+            candidates = self.look_at(pyramid, candidates, self._lone_look)
+        return self._scored(settle(best_first(candidates), self.verifier.overlap))
 
     def score_whole(self, image: np.ndarray) -> float:
         """The last network's score for the box that fills an image."""
         height, width = image.shape[:2]
         box = np.array([[width / 2, height / 2, width, height, 0]], np.float32)
-        look = Look(network=self.verifier.looks[-1].network, floor=0, overlap=1, budget=1, per_object=0, carry=0.0)
-        return float(self._scored(settle(self.look_at(self.pyramid(image), box, look), 1.0))[0, LOGIT])
+        return float(self.refine(image, box, looks=1)[0, LOGIT])
 
     def _scored(self, objects: np.ndarray) -> np.ndarray:
         """Confidence becomes a score: its odds are divided by those of its class's threshold."""
