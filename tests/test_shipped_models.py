@@ -32,7 +32,9 @@ GROUP_BOUNDS = {"face": (0.97, 0.03), "face-any-pose": (0.95, 0.05)}
 
 
 def test_every_shipped_detector_has_a_floor():
-    assert {model for model, _ in FLOORS} | {"person"} == set(shipped_names()) - {"eyes"}  # which is for the inside of a face
+    assert {model for model, _ in FLOORS} | {"person"} == set(shipped_names()) - {
+        "eyes"
+    }  # which is for the inside of a face
 
 
 @pytest.mark.parametrize(("model", "name"), FLOORS)

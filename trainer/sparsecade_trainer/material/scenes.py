@@ -1,16 +1,22 @@
 """Scenes made from crops, which have no surroundings for a window or a network to see."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from sparsecade_trainer.material.photos import Photo, Photos
+from sparsecade_trainer.material.photos import Photo, Photos, count_objects
 
 _ROOM = 0.5  # on each side of a crop, in its own sizes
-_FADE = 0.12  # the share of its size over which a crop's reflection fades into the scene
+_FADES = (0.02, 0.3)  # shares of its size over which a crop's border fades into the scene
 _MAX_SIZE = 128  # a larger crop is shrunk
 _NO_BOXES, _NO_CLASSES = np.empty((0, 4)), np.empty(0, np.int64)
+
+
+def mostly_crops(photos: Sequence[Photo]) -> bool:
+    """Whether more objects were given as crops than in photos."""
+    return 2 * sum(photo.picture.is_crop and len(photo.objects) for photo in photos) > count_objects(photos)
 
 
 def with_scenes(photos: Photos, seed: int) -> Photos:
@@ -54,9 +60,10 @@ def _pasted(
     height, width = crop.shape[:2]
     rows = [np.hstack([_piece(photos, backgrounds, crop.shape, rng) for _ in range(2)]) for _ in range(2)]
     top, left = int(height * _ROOM), int(width * _ROOM)
-    reflected = cv2.copyMakeBorder(crop, top, height - top, left, width - left, cv2.BORDER_REFLECT)
+    border, fade = (cv2.BORDER_REFLECT, cv2.BORDER_REPLICATE)[rng.integers(2)], rng.uniform(*_FADES)
+    reflected = cv2.copyMakeBorder(crop, top, height - top, left, width - left, border)
     down, across = (
-        np.clip(1 - (np.abs(np.arange(2 * side) + 0.5 - start - side / 2) - side / 2) / (_FADE * side), 0, 1)
+        np.clip(1 - (np.abs(np.arange(2 * side) + 0.5 - start - side / 2) - side / 2) / (fade * side), 0, 1)
         for start, side in ((top, height), (left, width))
     )
     share = np.outer(down, across).astype(np.float32)

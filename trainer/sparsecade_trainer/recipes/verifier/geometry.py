@@ -7,6 +7,7 @@ import numpy as np
 from sparsecade.detect.proposals import SURROUND
 from sparsecade.model.schema import MAX_SIDE, Sizes
 from sparsecade_trainer.material.photos import IGNORE, Photo
+from sparsecade_trainer.material.scenes import mostly_crops
 
 WINDOW_SIDES = (16, 20)  # the range for the root of a window's area
 SHORTEST_SIDE = 10
@@ -52,7 +53,7 @@ def _window(side: float, log_aspect: float) -> tuple[int, int]:
 def derive_sizes(photos: Sequence[Photo]) -> Sizes | None:
     """The range that holds each class but for its odd smallest. None if most objects are crops, which do not say."""
     scenes = [photo for photo in photos if len(photo.objects) and not photo.picture.is_crop]
-    if sum(len(photo.objects) for photo in scenes) < sum(photo.picture.is_crop for photo in photos):
+    if mostly_crops(photos):
         return None
     classes = np.concatenate([photo.classes[photo.classes != IGNORE] for photo in scenes])
     stored = [np.sqrt(photo.objects[:, 2:].prod(axis=1)) for photo in scenes]

@@ -73,6 +73,8 @@ _SMALL = _LARGE._replace(
 )
 DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
+# A crop's surroundings are made up. So the networks see little of them, and often see others.
+CROP_CONTEXT, CROP_TRANSPLANTED = 1.05, 0.5
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 

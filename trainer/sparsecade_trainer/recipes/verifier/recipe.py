@@ -13,6 +13,7 @@ from sparsecade.model.schema import MAX_VIEWS, Model, Run, Sizes, View
 from sparsecade.model.verifier import Look, Network, Verifier
 from sparsecade_trainer.material.album import Album, fitting
 from sparsecade_trainer.material.photos import Photos, count_objects
+from sparsecade_trainer.material.scenes import mostly_crops
 from sparsecade_trainer.progress import say
 from sparsecade_trainer.recipes.checkpoint import Cascade, Checkpoint, Lesson
 from sparsecade_trainer.recipes.verifier import plan
@@ -74,6 +75,8 @@ class VerifierRecipe:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
         trained = model([first, self._train_network(course, proposer, [first])], plan.LOOKS)
+        if mostly_crops(self.photos.entries):  # made-up scenes are too easy to choose a budget on
+            return finisher.with_thresholds(trained)
         if not (request.min_size or base):
             trained = finisher.with_fewer_scales(trained)
         return finisher.with_thresholds(finisher.with_looks(trained, thrifty=request.size == "small"))
@@ -90,6 +93,8 @@ class VerifierRecipe:
             found = replace(found, mirrored=0.5)
         if request.turn is not None:
             found = replace(found, turn=request.turn, flipped=0.0, quarter_turned=0.0, spun=0.0)
+        if mostly_crops(self.photos.entries):
+            found = replace(found, transplanted=plan.CROP_TRANSPLANTED)
         school.augmentation = replace(found, tilts=tuple(dict.fromkeys(pose.tilt for pose in poses)))
         say(f"The examples are {school.augmentation.described()}")
         return school
@@ -132,6 +137,8 @@ class VerifierRecipe:
         """The network that follows the earlier ones. One that is built on learns the less, the more it has seen."""
         index, base, objects = len(earlier), self.request.base, count_objects(self.photos.entries)
         steps, start, pace = course.steps * self.request.effort * plan.length_for(objects), None, 1.0
+        if mostly_crops(self.photos.entries):
+            course = course._replace(shape=course.shape._replace(context=plan.CROP_CONTEXT))
         if base and base.verifier:
             start = base.verifier.networks[min(index, len(base.verifier.networks) - 1)]
             novelty = min(objects / max((run.objects for run in base.training), default=1), 1)
