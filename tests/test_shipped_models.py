@@ -32,9 +32,8 @@ GROUP_BOUNDS = {"face": (0.97, 0.03), "face-any-pose": (0.95, 0.05)}
 
 
 def test_every_shipped_detector_has_a_floor():
-    assert {model for model, _ in FLOORS} | {"person"} == set(shipped_names()) - {
-        "eyes"
-    }  # which is for the inside of a face
+    """`eyes` is for the inside of a face, and is tested with the eye finder."""
+    assert {model for model, _ in FLOORS} | {"person", "eyes"} == set(shipped_names())
 
 
 @pytest.mark.parametrize(("model", "name"), FLOORS)
