@@ -39,6 +39,10 @@ def rounds(run: FaultRun, minutes: float, port: int, peaks: list[float]) -> Iter
         time.sleep(6)  # for the outputs to catch up
         with contextlib.suppress(OSError), opener.open(f"http://127.0.0.1:{port}/picture?camera=door", timeout=30):
             pass
+        if run.process.poll() is not None:
+            sys.exit(
+                f"The service ended by itself, with status {run.process.returncode}:\n{run.log.read_text()[-4000:]}"
+            )
         peaks.append(process_status(run.process, "VmHWM") * 1024 / 1e6)
         if share >= row_due:
             row_due, process = row_due + 1 / ROWS, run.process
