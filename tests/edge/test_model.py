@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import oracle
+from json_edits import REMOVED, with_changes
 from sparsecade import Detector
 from sparsecade.errors import InputError
 from sparsecade.io.images import read_image
@@ -20,20 +21,10 @@ STORED = Path(__file__).parents[1] / "fixtures/v1"
 TEXT = (STORED / "model.json").read_bytes()
 LAYERS = json.loads(TEXT)["views"][0]["layers"]
 TABLE, LINEAR = (("views", 0, "layers", [x["kind"] for x in LAYERS].index(kind)) for kind in ("table", "linear"))
-REMOVED = object()
 
 
 def edited(*changes):
-    fields = json.loads(TEXT)
-    for (*path, last), value in changes:
-        parent = fields
-        for key in path:
-            parent = parent[key]
-        if value is REMOVED:
-            del parent[last]
-        else:
-            parent[last] = value
-    return json.dumps(fields).encode()
+    return with_changes(TEXT, *changes)
 
 
 def places(part, path=()):

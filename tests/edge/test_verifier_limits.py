@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from json_edits import with_changes
 from sparsecade import Detector, InputError
 from sparsecade.model.loading import decode_model
 from sparsecade.model.verifier import Network
@@ -20,13 +21,7 @@ LAYER = ("verifier", "networks", 0, "convolutions", 0)
 
 
 def edited(*changes):
-    fields = json.loads(ENCODED)
-    for (*parents, last), value in changes:
-        part = fields
-        for key in parents:
-            part = part[key]
-        part[last] = value
-    return decode_model(json.dumps(fields).encode(), "m.json")
+    return decode_model(with_changes(ENCODED, *changes), "m.json")
 
 
 def number_paths(part, path):
