@@ -75,11 +75,15 @@ class VerifierRecipe:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
         trained = model([first, self._train_network(course, proposer, [first])], plan.LOOKS)
-        if mostly_crops(self.photos.entries):  # made-up scenes are too easy to choose a budget on
+        if self._from_crops:  # made-up scenes are too easy to choose a budget on
             return finisher.with_thresholds(trained)
         if not (request.min_size or base):
             trained = finisher.with_fewer_scales(trained)
         return finisher.with_thresholds(finisher.with_looks(trained, thrifty=request.size == "small"))
+
+    @cached_property
+    def _from_crops(self) -> bool:
+        return mostly_crops(self.photos.entries)
 
     @cached_property
     def _school(self) -> School:
@@ -93,7 +97,7 @@ class VerifierRecipe:
             found = replace(found, mirrored=0.5)
         if request.turn is not None:
             found = replace(found, turn=request.turn, flipped=0.0, quarter_turned=0.0, spun=0.0)
-        if mostly_crops(self.photos.entries):
+        if self._from_crops:
             found = replace(found, transplanted=plan.CROP_TRANSPLANTED)
         school.augmentation = replace(found, tilts=tuple(dict.fromkeys(pose.tilt for pose in poses)))
         say(f"The examples are {school.augmentation.described()}")
@@ -137,7 +141,7 @@ class VerifierRecipe:
         """The network that follows the earlier ones. One that is built on learns the less, the more it has seen."""
         index, base, objects = len(earlier), self.request.base, count_objects(self.photos.entries)
         steps, start, pace = course.steps * self.request.effort * plan.length_for(objects), None, 1.0
-        if mostly_crops(self.photos.entries):
+        if self._from_crops:
             course = course._replace(shape=course.shape._replace(context=plan.CROP_CONTEXT))
         if base and base.verifier:
             start = base.verifier.networks[min(index, len(base.verifier.networks) - 1)]

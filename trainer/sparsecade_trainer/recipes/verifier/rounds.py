@@ -21,7 +21,7 @@ from sparsecade_trainer.material.photos import Photos
 from sparsecade_trainer.progress import bar
 from sparsecade_trainer.recipes.checkpoint import Lesson
 from sparsecade_trainer.recipes.verifier.examples import Examples, Handed
-from sparsecade_trainer.recipes.verifier.learning import Learner, State
+from sparsecade_trainer.recipes.verifier.learning import Learner
 from sparsecade_trainer.recipes.verifier.network import fresh_weights, stored, unfolded
 from sparsecade_trainer.recipes.verifier.plan import Course
 from sparsecade_trainer.sampling.cuts import Augmentation
@@ -93,7 +93,7 @@ class School:
                 del album, examples
                 lesson.keep(number + 1, jax.tree.leaves(state))
                 on_round()
-        return stored(course.shape, *State(*state)[:2])
+        return stored(course.shape, state.weights, state.moments)
 
     def _mine(
         self, album: Album, proposer: Proposer, verifier: Verifier, rng: np.random.Generator, judged: bool
