@@ -16,7 +16,7 @@ from sparsecade.video.motion import Region
 ANY_SIZE = 2**20
 MAX_PASSES = 3
 FOLLOWED_OVERLAP = 0.6  # of a box and where it was expected: with less, the verifier alone is not trusted
-_STRIPS, _LARGE = 6, 4  # the sweep takes windows under `_LARGE` times the smallest in this many strips
+STRIP_WINDOWS = 600  # the area of a strip of the sweep, in smallest windows: a little over 640x480 for 24x24
 
 
 class Margin(NamedTuple):
@@ -63,14 +63,20 @@ class RegionScanner:
     def scan_whole(self, image: np.ndarray) -> Detections:
         return self._detector.find(image, threshold=self._threshold)
 
-    def follow(self, image: np.ndarray, boxes: list[Sequence[float]]) -> tuple[Detections, list[Sequence[float]]]:
-        """The objects that the verifier alone sees at these boxes, and the boxes at which it found none."""
+    def follow(self, image: np.ndarray, boxes: list[Sequence[float]], sure: list[bool]) -> tuple[Detections, list[int]]:
+        """The objects that the verifier alone sees at these boxes, and the index of each one's box.
+
+        An object that was `sure` must still reach the detector's threshold.
+        """
         expected = np.array(boxes, float)
         found = self._detector.refine(image, expected, self._threshold)
-        owners = _owners(found.boxes, expected)
-        held = set(owners.tolist())
-        lost = [box for index, box in enumerate(boxes) if index not in held]
-        return found[owners >= 0] if -1 in held else found, lost
+        owners = zip(_owners(found.boxes, expected).tolist(), found.scores.tolist(), strict=True)
+        held = {
+            row: index
+            for row, (index, score) in enumerate(owners)
+            if index >= 0 and (score >= self._detector.threshold or not sure[index])
+        }
+        return found if len(held) == len(found) else found[np.array(list(held), int)], list(held.values())
 
     def scan(
         self, image: np.ndarray, regions: list[Region], known: Detections = NOTHING
@@ -111,14 +117,12 @@ class RegionScanner:
         )
 
 
-def sweep(bounds: Box, smallest: int) -> list[Region]:
-    """Regions of like cost that together hold every window."""
+def sweep(bounds: Box, window_area: float) -> list[Region]:
+    """Strips that together hold every window: few, as each scan has a fixed cost, but none that holds up a frame."""
     x, y, width, height = bounds
-    parts = []
-    for strips, sizes in ((_STRIPS, (0, _LARGE * smallest - 1)), (2, (_LARGE * smallest, ANY_SIZE))):
-        tall = -(-height // strips)
-        parts += [[x, y + strip * tall, width, tall, *sizes] for strip in range(strips)]
-    return parts
+    strips = math.ceil(width * height / (STRIP_WINDOWS * window_area))
+    tall = math.ceil(height / strips)
+    return [[x, y + strip * tall, width, tall, 0, ANY_SIZE] for strip in range(strips)]
 
 
 def _is_covered(region: Region, regions: list[Region]) -> bool:
@@ -143,14 +147,16 @@ def _areas(one: np.ndarray, other: np.ndarray) -> tuple[float, float, float]:
 
 @kernel
 def _owners(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """For each found box, the expected one that it overlaps most, or -1 if that is too little."""
-    owners = np.full(len(found), -1)
+    """For each found box, the free expected one that it overlaps most, or -1 if that is too little."""
+    owners, taken = np.full(len(found), -1), np.zeros(len(expected), np.bool_)
     for i in range(len(found)):
         best = FOLLOWED_OVERLAP
         for j in range(len(expected)):
             shared, one, other = _areas(found[i], expected[j])
-            if shared > best * (one + other - shared):
+            if not taken[j] and shared > best * (one + other - shared):
                 owners[i], best = j, shared / (one + other - shared)
+        if owners[i] >= 0:
+            taken[owners[i]] = True
     return owners
 
 

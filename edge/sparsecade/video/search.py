@@ -21,23 +21,28 @@ class RegionSearch:
     """One detector's scans of frames of one size.
 
     After a frame, `regions` is what it scanned, `found` what was there, and `resting` the tracks that needed no scan.
+    Where the verifier alone found all of it, `owners` has the track that it followed to each object.
     """
 
     def __init__(self, detector: Detector, zones: ZoneMap, now: float) -> None:
         self.regions: list[Region] = []
         self.found = NOTHING
         self.resting: list[Track] = []
+        self.owners: list[Track] = []
+        self.planned: list[Region] = []
+        self.follows = detector.model.verifier is not None
         self._scanner, self._threshold = RegionScanner(detector, FOLLOW_SHARE * detector.threshold), detector.threshold
         bounds = zones.bounds(by_feet=any(map(is_person, detector.classes)))
         self._everything, self._confined = [*bounds, 0, ANY_SIZE], zones.confined
-        self._sweep = sweep(bounds, detector.smallest)
+        self._sweep = sweep(bounds, detector.smallest**2 * detector.window[1] / detector.window[0])
         self._swept, self._rechecked, self._rescanned = now, 0.0, now
-        self._has_verifier = detector.model.verifier is not None
         self._expected: list[Sequence[float]] = []
 
     @property
     def missed_one(self) -> bool:
         """Whether a known object was not where it should have been, and so has jumped or gone."""
+        if self.follows or not self._expected:
+            return False
         centres = [(x + width / 2, y + height / 2) for x, y, width, height in self.found.boxes.tolist()]
         return not all(
             any(0 < u - x < width and 0 < v - y < height for u, v in centres) for x, y, width, height in self._expected
@@ -45,7 +50,7 @@ class RegionSearch:
 
     def scan_all(self, frame: np.ndarray, tracks: Sequence[Track], now: float) -> None:
         """Scan a frame whole, or all that is watched in it and the tracks that may be leaving that."""
-        self.regions, self.resting, self._expected = [self._everything], [], []
+        self.regions, self.resting, self.owners, self._expected = [self._everything], [], [], []
         if self._confined:
             self.regions += [self._scanner.around(track.expected(now)) for track in tracks if track.id]
             self.found, self.regions = self._scanner.scan(frame, self.regions)
@@ -53,31 +58,29 @@ class RegionSearch:
             self.found = self._scanner.scan_whole(frame)
 
     def plan(
-        self, frame: np.ndarray, tracks: Sequence[Track], motion: Motion, before: float, now: float, searching: bool
-    ) -> list[Region]:
-        """Begin a frame: find what a verifier can follow, and return the regions due for the rest and for the sweep.
+        self, frame: np.ndarray, tracks: Sequence[Track], motion: Motion, before: float, now: float, due: bool
+    ) -> None:
+        """Begin a frame: find what a verifier can follow, and put regions for the rest and the sweep into `planned`.
 
-        Each scan has a fixed cost, so with a verifier those that can wait go with the next search of what moved.
+        Each scan has a fixed cost, so with a verifier those that can wait do so until a search is `due`.
         """
-        self.regions, self.found, self.resting, self._expected = [], NOTHING, [], []
-        scanning = searching or not self._has_verifier
+        self.regions, self.found, self.resting, self.owners, self._expected = [], NOTHING, [], [], []
+        scanning = due or not self.follows
         if recheck := scanning and now - self._rechecked >= RECHECK_SECONDS:
             self._rechecked = now
         if rescan := recheck and now - self._rescanned >= RESCAN_SECONDS:
             self._rescanned = now
-        following = self._has_verifier and not rescan and now - before <= RECENT
-        followed, unfollowed = [], []
+        following = self.follows and not rescan and now - before <= RECENT
+        followed, wanted = {}, []
         for track, box in self._due(tracks, motion, before, now, recheck):
-            trusted = not scanning or (track.id and track.score >= self._threshold)
-            if following and track.seen == before and trusted:
-                followed.append(box)
+            trusted = track.id and track.seen == before and track.score >= self._threshold
+            if following and (trusted or (not scanning and before - track.seen <= RECENT)):
+                followed[track] = box
             elif scanning:
-                unfollowed.append(box)
+                wanted.append(box)
         if followed:
-            self.found, lost = self._scanner.follow(frame, followed)
-            self._wake(self.found)
-            unfollowed += lost
-        return [self._scanner.around(box) for box in unfollowed] + (self._next_sweep(now) if scanning else [])
+            wanted += self._follow(frame, followed, before)
+        self.planned = [self._scanner.around(box) for box in wanted] + (self._next_sweep(now) if scanning else [])
 
     def scan(self, frame: np.ndarray, regions: list[Region]) -> None:
         """Add what the regions hold to this frame's objects."""
@@ -85,7 +88,17 @@ class RegionSearch:
             return
         found, scanned = self._scanner.scan(frame, regions, self.found)
         self.found, self.regions = self._scanner.merge(self.found, found), self.regions + scanned
+        self.owners = []
         self._wake(found)
+
+    def _follow(self, frame: np.ndarray, boxes: dict[Track, Sequence[float]], before: float) -> list[Sequence[float]]:
+        """Find these tracks by the verifier alone. Return the boxes of those that were sure, and now need a scan."""
+        tracks = list(boxes)
+        sure = [track.seen == before and track.score >= self._threshold for track in tracks]
+        self.found, indices = self._scanner.follow(frame, list(boxes.values()), sure)
+        self.owners = [tracks[index] for index in indices]
+        self._wake(self.found)
+        return [boxes[track] for index, track in enumerate(tracks) if sure[index] and index not in indices]
 
     def _wake(self, found: Detections) -> None:
         """A resting track whose object was found again goes by that sighting."""

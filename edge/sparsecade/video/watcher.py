@@ -18,7 +18,10 @@ from sparsecade.video.tracks import LIFETIME, Track, Tracker, TrackIds
 from sparsecade.video.tracks.appearance import describe
 from sparsecade.video.zones import Zone, ZoneMap
 
-SEARCH_SECONDS, SEARCH_FRAMES = 0.09, 3  # between searches of what moved, whichever comes first
+# Since the last search of what moved:
+DUE_SECONDS, DUE_FRAMES = 0.09, 3  # for one that goes with a scan for a doubtful track, whichever comes first
+SEARCH_SECONDS, SEARCH_FRAMES = 0.11, 4  # for one of its own. No frame's motion has then waited over 0.1 s.
+SLIGHT_SECONDS = 0.45  # for one of slight motion
 _USUAL_FRAME = 1 / 30
 
 
@@ -110,7 +113,7 @@ class Watcher:
         if view is None or view.shape != frame.shape:
             view, jolted = self._start_view(frame), True
         else:
-            jolted = self.motion and view.motion.update(frame)
+            jolted = self.motion and view.motion.update(frame, self._now)
         if jolted or not self.motion:
             for search, tracker in zip(view.searches, self._trackers, strict=True):
                 search.scan_all(frame, tracker.all, self._now)
@@ -119,7 +122,13 @@ class Watcher:
         detections = []
         for search, tracker in zip(view.searches, self._trackers, strict=True):
             shown = tracker.update(
-                frame, search.found, self._now, resting=search.resting, zones=view.zones, jolted=jolted
+                frame,
+                search.found,
+                self._now,
+                owners=search.owners,
+                resting=search.resting,
+                zones=view.zones,
+                jolted=jolted,
             )
             detections += [Detection(track.box, track.score, track.id or None, label=track.label) for track in shown]
         if self._counter.lines:
@@ -140,20 +149,24 @@ class Watcher:
                 tracker.rescale(frame.shape[1] / self._view.shape[1], frame.shape[0] / self._view.shape[0])
         self._view = _CameraView(frame.shape, self.detectors, self.zones, self._now)
         if self.motion:
-            self._view.motion.update(frame)
+            self._view.motion.update(frame, self._now)
         return self._view
 
     def _scan_due(self, view: _CameraView, frame: np.ndarray, before: float) -> None:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
         self._unsearched += 1
-        searching = self._unsearched >= SEARCH_FRAMES or self._now - self._searched >= SEARCH_SECONDS
-        pairs = zip(view.searches, self._trackers, strict=True)
-        plans = [
-            search.plan(frame, tracker.all, view.motion, before, self._now, searching) for search, tracker in pairs
-        ]
+        motion, waited = view.motion, self._now - self._searched
+        due = self._unsearched >= DUE_FRAMES or waited >= DUE_SECONDS
+        if motion.urgent:
+            searching = self._unsearched >= SEARCH_FRAMES or waited >= SEARCH_SECONDS
+        else:
+            searching = motion.pending and waited >= SLIGHT_SECONDS
+        for search, tracker in zip(view.searches, self._trackers, strict=True):
+            search.plan(frame, tracker.all, motion, before, self._now, due)
+            searching |= bool(search.planned) and (due or search.follows)  # each scan has a fixed cost, so share it
         moved = self._take_moved(view) if searching else []
-        for search, planned in zip(view.searches, plans, strict=True):
-            search.scan(frame, planned + moved)
+        for search in view.searches:
+            search.scan(frame, search.planned + moved)
         if not searching and any(search.missed_one for search in view.searches):
             moved = self._take_moved(view)
             for search in view.searches:
@@ -169,10 +182,10 @@ def warm_up(detector: Detector) -> None:
     detector.warm_up()
     frame, motion = np.zeros((48, 48), np.uint8), Motion(np.ones((4, 4), np.uint8), 4)
     frame[:12, :12] = 255
-    motion.update(frame)
+    motion.update(frame, 0.0)
     motion.take_regions()
     found = Detections.of([Detection((0, 0, 12, 12), 1.0)])
     describe(frame, found)
     scanner = RegionScanner(detector, 0)
     scanner.duplicates(found, found)
-    scanner.follow(frame, [(0, 0, 12, 12)])
+    scanner.follow(frame, [(0, 0, 12, 12)], [True])

@@ -77,7 +77,7 @@ def test_a_verifier_follows_a_known_face_with_no_scan_in_most_frames():
         ((left, _, width, _),) = [found.box for found in watcher.update(frame((x, 150)), index / 30)]
         assert left + width / 2 == pytest.approx(x, abs=8)
         scans.append(bool(watcher.regions))
-    assert 0.3 < np.mean(scans) < 0.45
+    assert 0.2 < np.mean(scans) < 0.35
 
 
 @pytest.mark.parametrize("after", [[], [(230, 150)], [(330, 80)]], ids=["gone", "stepped", "jumped"])
@@ -108,7 +108,7 @@ def test_a_region_that_cuts_a_face_gives_all_of_it_or_nothing(detector, right, b
 
 def test_the_sweep_holds_every_window():
     keen, image = Detector.load("face-cascade", threshold=0), frame((45, 45), (355, 255), (200, 150))
-    assert keen.detect(image, np.array(sweep((0, 0, WIDTH, HEIGHT), 24)), 0) == keen.detect(image)
+    assert keen.detect(image, np.array(sweep((0, 0, WIDTH, HEIGHT), 30)), 0) == keen.detect(image)
 
 
 def test_the_sweep_finds_what_motion_missed(detector, monkeypatch):
@@ -121,20 +121,42 @@ def test_the_sweep_finds_what_motion_missed(detector, monkeypatch):
 def test_sensor_noise_is_not_motion(deviation):
     motion, busy = Motion(np.ones((12, 16), np.uint8), 8), []
     for seed in range(60):
-        busy.append(motion.update(noisy(frame()[:, :, 0], seed, deviation)) or bool(motion.take_regions()))
+        busy.append(motion.update(noisy(frame()[:, :, 0], seed, deviation), seed / 30) or bool(motion.take_regions()))
     assert not any(busy[30:])
 
 
 @pytest.mark.parametrize("shade", [0, 255])
 def test_a_small_change_either_way_asks_for_small_windows_around_it(shade):
     motion, image = Motion(np.ones((12, 16), np.uint8), 8), frame()
-    assert motion.update(image)
+    assert motion.update(image, 0.0)
     image[100:140, 200:230] = shade
-    assert not motion.update(image)
+    assert not motion.update(image, 0.1)
     assert (motion.is_still((0, 0, 50, 50)), motion.is_still((190, 90, 50, 50))) == (True, False)
     assert motion.take_regions() == [[192, 96, 48, 48, 0, 96]]
-    motion.update(image)
+    motion.update(image, 0.2)
     assert motion.take_regions() == []
+
+
+def swaying(index, *faces):
+    """A frame in which the edge of a dark post goes to and fro."""
+    image = frame(*faces)
+    image[20:280, 330 : 346 + 6 * (index % 2)] = 0
+    return image
+
+
+def test_swaying_is_searched_seldom_but_twice_a_second():
+    watcher, scans = Watcher(Detector.load()), []
+    for index in range(60):
+        watcher.update(swaying(index), index / 10)
+        scans += [index] * bool(watcher.regions)
+    assert 3 <= np.diff(scans[2:]).mean() <= np.diff(scans).max() <= 5
+
+
+@pytest.mark.parametrize("fps", [5, 10, 15, 25, 30, 60])
+@pytest.mark.parametrize("before", range(20, 24))
+def test_a_new_face_is_found_within_a_tenth_of_a_second_whatever_else_moves(fps, before):
+    frames = [swaying(index, *[(150, 150)] * (index >= before)) for index in range(before + 1 + fps // 10)]
+    assert len(watch(Watcher(Detector.load()), frames, fps)[0][-1]) == 1
 
 
 def test_someone_who_sits_for_an_hour_keeps_one_id(detector):
@@ -170,9 +192,10 @@ def test_a_global_change_gives_one_full_scan_and_no_event(detector, change):
     changed = change(image)
     assert [found.track for found in watcher.update(changed, 1.0)] == [1]
     assert watcher.regions == [[0, 0, *changed.shape[1::-1], 0, ANY_SIZE]]
-    found, events = watch(watcher, 40 * [changed], start=1.1)
-    assert (events, [each.track for each in found[-1]]) == ([], [1])
-    assert all(region[5] < ANY_SIZE or region[4] for region in watcher.regions)
+    _, events = watch(watcher, 5 * [changed], start=1.1)
+    assert all(region[5] < ANY_SIZE for region in watcher.regions)
+    found, later = watch(watcher, 35 * [changed], start=1.6)
+    assert (events + later, [each.track for each in found[-1]]) == ([], [1])
 
 
 def test_a_face_that_vanishes_is_dropped_at_once_and_its_track_ends(detector):

@@ -52,22 +52,27 @@ class Tracker:
         found: Detections,
         now: float,
         *,
+        owners: Sequence[Track] = (),
         resting: Sequence[Track] = (),
         zones: ZoneMap | None = None,
         jolted: bool = False,
     ) -> list[Track]:
         """Take a frame's detections, and return the tracks that have a sure sighting in a watched place.
 
-        `resting` tracks were not scanned for, since nothing moved there. After a jolt of the camera or of the light,
-        objects are looked for further away.
+        `owners`, if known, are the tracks of all detections. `resting` tracks were not scanned for, since nothing moved
+        there. After a jolt of the camera or of the light, objects are looked for further away.
         """
         self.entered, self.left = [], []
         period = min(max(now - self._before, _SHORTEST_FRAME), _LONGEST_FRAME) if self._before > -math.inf else 0.0
         for track in resting:
             track.filter.correct(track.box, now)
             track.seen = now
-        if found:
-            self._take(frame, found, now, jolted)
+        if owners:
+            for track, sighting in zip(owners, self._sightings(found), strict=True):
+                track.filter.correct(sighting.box, now)
+                _note(track, sighting, now)
+        elif found:
+            self._take(self._sightings(found), describe(frame, found), now, jolted)
         shown = []
         for track in self.all:
             in_view = zones.follow(track, now) if zones else track.seen == now
@@ -105,11 +110,12 @@ class Tracker:
         self.entered, self.left, self.all = [], [track for track in self.all if track.id], []
         self._before = -math.inf
 
-    def _take(self, frame: np.ndarray, found: Detections, now: float, jolted: bool) -> None:
-        """Give each detection to its track, or, if it is sure, to a new one."""
+    def _sightings(self, found: Detections) -> list[Sighting]:
         rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
-        sightings = [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
-        looks = describe(frame, found)
+        return [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
+
+    def _take(self, sightings: list[Sighting], looks: np.ndarray, now: float, jolted: bool) -> None:
+        """Give each sighting to its track, or, if it is sure, to a new one."""
         unseen = [track for track in self.all if track.seen < now]
         owners, overlapped = match(unseen, sightings, looks, self._before, now, jolted)
         for index, (box, score, label, sure) in enumerate(sightings):
@@ -124,10 +130,7 @@ class Tracker:
                     track.look = looks[index]
                 elif not track.id or (sure and index not in overlapped):
                     track.learn_look(looks[index], now - track.seen)
-            if now - track.seen >= EMPTY_SECONDS:
-                track.absence = None
-            track.box, track.score, track.seen = box, score, now
-            track.vote(label, score)
+            _note(track, sightings[index], now)
 
     def _weigh(self, track: Track, now: float, period: float, seen: bool) -> None:
         """Add a frame's evidence to a track that is not confirmed yet."""
@@ -163,6 +166,13 @@ class Tracker:
         ):
             return False
         return now - track.watched < self._lifetime and now - track.sure < WEAK_LIFETIMES * self._lifetime
+
+
+def _note(track: Track, sighting: Sighting, now: float) -> None:
+    if now - track.seen >= EMPTY_SECONDS:
+        track.absence = None
+    track.box, track.score, track.seen = sighting.box, sighting.score, now
+    track.vote(sighting.label, sighting.score)
 
 
 def _hits_to_confirm(period: float, rate: float) -> int:
