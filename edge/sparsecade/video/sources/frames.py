@@ -1,5 +1,6 @@
 """A frame, whose pixels are converted only when somebody asks for them."""
 
+import threading
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -37,7 +38,7 @@ class ArrayPixels:
 class Frame:
     """A picture that later reads leave alone. `seconds` is a file's own clock, or `time.monotonic()` on arrival.
 
-    `index` counts the source's frames from 0, with those that were skipped or dropped.
+    `index` counts the source's frames from 0, with those that were skipped or dropped. Threads may share a frame.
     """
 
     def __init__(self, pixels: np.ndarray | Pixels, seconds: float, index: int, rotation: int = 0) -> None:
@@ -46,6 +47,7 @@ class Frame:
         self._orientation = CLOCKWISE[rotation]
         self._grey: np.ndarray | None = None
         self._image: np.ndarray | None = None
+        self._converting = threading.Lock()  # FFmpeg aborts the process if two threads convert one picture at once
 
     @property
     def size(self) -> tuple[int, int]:
@@ -55,16 +57,18 @@ class Frame:
     @property
     def grey(self) -> np.ndarray:
         """The brightness from 0 to 255, which most sources give without any conversion of colour."""
-        if self._grey is None:
-            self._grey = upright(self._pixels.grey(), self._orientation)
-        return self._grey
+        with self._converting:
+            if self._grey is None:
+                self._grey = upright(self._pixels.grey(), self._orientation)
+            return self._grey
 
     @property
     def image(self) -> np.ndarray:
         """The picture in BGR."""
-        if self._image is None:
-            self._image = upright(self._pixels.bgr(), self._orientation)
-        return self._image
+        with self._converting:
+            if self._image is None:
+                self._image = upright(self._pixels.bgr(), self._orientation)
+            return self._image
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.image, self.seconds, self.index))
