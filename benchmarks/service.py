@@ -46,6 +46,17 @@ def megabytes(process: subprocess.Popen, key: str) -> float:
     return process_status(process, key) * 1024 / 1e6
 
 
+def family_megabytes(pid: int) -> float:
+    """The memory of a process and its children. They map the same libraries, which count once."""
+    own = libraries = 0
+    with contextlib.suppress(OSError):
+        for member in (pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
+            status = dict(re.findall(r"(Rss\w+):\s+(\d+)", Path(f"/proc/{member}/status").read_text()))
+            own += int(status.get("RssAnon", 0))
+            libraries = max(libraries, int(status.get("RssFile", 0)))
+    return (own + libraries) * 1024 / 1e6
+
+
 @contextlib.contextmanager
 def spawned(config: Path, log: Path, **environment: str) -> Iterator[subprocess.Popen]:
     with log.open("wb") as err, log.with_suffix(".jsonl").open("wb") as out:
@@ -153,9 +164,14 @@ def memory_and_recovery(camera: Replay, config: Path, broker: Broker, folder: Pa
             contextlib.closing(Subscriber(broker.port)) as heard,
             spawned(config, folder / "log.txt", NUMBA_CACHE_DIR=str(folder / "cache")) as process,
         ):
-            until(lambda: is_up(heard), 600)
+            peak = 0.0
+            while not is_up(heard) and process.poll() is None:
+                peak = max(peak, family_megabytes(process.pid))
+                time.sleep(0.05)
             time.sleep(2)
-            yield f"peak memory, one VGA camera with MQTT, {start}", f"{megabytes(process, 'VmHWM'):.0f} MB", "300 MB"
+            own = megabytes(process, "VmHWM")
+            figure = f"{own:.0f} MB, {max(own, peak):.0f} MB"
+            yield f"peak memory, one VGA camera with MQTT, {start}: alone, with its children", figure, "300 MB"
             if start == "compiling":
                 continue
             camera.fault = "end"
@@ -173,7 +189,7 @@ def memory_and_recovery(camera: Replay, config: Path, broker: Broker, folder: Pa
 
 def exposure(folder: Path) -> Iterator[Row]:
     unit = folder / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/opt/sparsecade/current/bin/sparsecade", sys.executable))
+    unit.write_text(re.sub(r"/opt/sparsecade/\S+", sys.executable, UNIT.read_text()))
     report = subprocess.run(["systemd-analyze", "security", "--offline=true", unit], capture_output=True, text=True)
     yield "`systemd-analyze security`, exposure", re.search(r"level for \S+ (\S+)", report.stdout)[1], "2.5 or less"
     verified = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True)

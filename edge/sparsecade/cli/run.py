@@ -1,6 +1,7 @@
 """`sparsecade run`."""
 
 import atexit
+import faulthandler
 import gc
 import logging
 import signal
@@ -50,12 +51,14 @@ def command(
         raise click.UsageError("Give a SOURCE, or --config FILE.")
     if source and source.lower().endswith(".toml"):
         raise click.UsageError("A config is no SOURCE: put --config before it.")
+    early_reloads: list[int] = []  # asked for during a slow start, and served after it
     if hasattr(signal, "SIGHUP"):
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a reload during a slow start must not end the process
+        signal.signal(signal.SIGHUP, lambda number, _: early_reloads.append(number))
 
     from sparsecade.service.streams import BackgroundLog, fill_closed_descriptors
 
     fill_closed_descriptors()  # before any library opens a file
+    faulthandler.enable(2)  # a library that crashes may say nothing itself
 
     from sparsecade.service import service
     from sparsecade.service.config import Config
@@ -80,6 +83,8 @@ def command(
         else:
             running = service.Service(load, path=config)
             running.handle_signals()
+            if early_reloads:
+                running.reload()
             atexit.register(gc.freeze)  # or the exit spends seconds collecting numba's objects
             running.run()
     except (SparsecadeError, OSError) as error:

@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from sparsecade.parallel import cores
 from sparsecade.service.hub import Hub
 from sparsecade.service.logs import fault_log
 from sparsecade.service.people import PeopleFile
@@ -25,7 +25,7 @@ LOGIN_RETRIES = (120.0, 1800.0)
 SETTLE_SECONDS, SETTLE_FRAMES = 1.0, 5
 MAX_SLOT_SECONDS = 2.0  # for which a scan waits its turn, so that a hung one stops no other camera
 
-_slots = threading.Semaphore(os.cpu_count() or 1)
+_slots = threading.Semaphore(cores())
 
 
 class CameraWorker:

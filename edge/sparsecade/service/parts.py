@@ -1,13 +1,15 @@
 """A config made ready to run. Everything that can fail is done here, before anything that runs is touched."""
 
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba.core.event import install_timer
-
+from sparsecade.detect.detector import Detector
 from sparsecade.errors import InputError
+from sparsecade.pipeline import Pipeline
+from sparsecade.service.compilation import compiling_apart
 from sparsecade.service.config import UNNAMED, Config
 from sparsecade.service.hub import Hub, Outputs
-from sparsecade.service.logs import log
 from sparsecade.service.people import PeopleFile
 from sparsecade.service.setup import CameraSetup
 from sparsecade.service.tables import dotted
@@ -23,11 +25,8 @@ class Parts(NamedTuple):
 def prepare(config: Config, hub: Hub, earlier: Parts | None) -> Parts:
     """Load the models and compile the kernels. What is unchanged is taken over from the `earlier` parts."""
     outputs = hub.prepare(config)
-    with install_timer("numba:compile", _report_compilation):
-        people = _people(config, earlier.people if earlier else None)
-        cameras = {
-            name: _camera(name, config, earlier.cameras.get(name) if earlier else None) for name in config.cameras
-        }
+    people = _people(config, earlier.people if earlier else None)
+    cameras = {name: _camera(name, config, earlier.cameras.get(name) if earlier else None) for name in config.cameras}
     return Parts(config, cameras, outputs, people)
 
 
@@ -51,9 +50,9 @@ def _camera(name: str, config: Config, earlier: CameraSetup | None) -> CameraSet
         raise InputError(f"{dotted(('cameras', name))}: {error}") from error
     if earlier and earlier.is_like(setup):
         return earlier
-    setup.pipeline.warm_up()
+    compiling_apart(functools.partial(_warm_up, setup.pipeline.detectors))
     return setup
 
 
-def _report_compilation(seconds: float) -> None:
-    log.info("Compiled the kernels in %.0f s. This happens once, unless their cache cannot be written.", seconds)
+def _warm_up(detectors: Sequence[Detector]) -> None:
+    Pipeline(detectors).warm_up()

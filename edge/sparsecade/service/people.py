@@ -1,9 +1,11 @@
 """The people file, followed while the service runs."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sparsecade.errors import InputError
+from sparsecade.service.compilation import compiling_apart
 from sparsecade.service.config import Recognition
 from sparsecade.service.logs import fault_log, log
 
@@ -38,11 +40,7 @@ class PeopleFile:
         return True
 
     def _load(self) -> "Recogniser":
-        from sparsecade.recognition import Recogniser
-
-        recogniser = Recogniser.load(Path(self.settings.people), threshold=self.settings.threshold)
-        recogniser.warm_up()
-        return recogniser
+        return compiling_apart(functools.partial(_warm_recogniser, self.settings))
 
     def _read_stamp(self) -> tuple[int, ...] | None:
         try:
@@ -50,3 +48,11 @@ class PeopleFile:
         except OSError:
             return None
         return status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _warm_recogniser(settings: Recognition) -> "Recogniser":
+    from sparsecade.recognition import Recogniser
+
+    recogniser = Recogniser.load(Path(settings.people), threshold=settings.threshold)
+    recogniser.warm_up()
+    return recogniser

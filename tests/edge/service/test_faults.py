@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from numba.core.caching import UserProvidedCacheLocator
 import fake_rpicam
 import sparsecade
 from service_peers import PATIENCE, Receiver, Stream, free_port, program, until
+from sparsecade.service.state.outbox import Outbox
 
 PI = '[cameras.door]\nsource = "pi"\nwidth = 384\nheight = 240\n'
 OUTAGE = ["enter", "leave", "camera_lost", "camera_back", "enter"]
@@ -167,18 +169,60 @@ def compiles_and_works(spawn, stream, cache):
     running = spawn(f'cameras.door.source = "{stream.url}"', NUMBA_CACHE_DIR=str(cache))
     until(lambda: len(running.events("enter")) > len(running.events("leave")))  # an earlier run's events are there too
     running.close()
-    return "Compiled the kernels" in running.log()
+    return running.log()
 
 
 def test_a_cache_file_cut_short_by_a_power_loss_is_replaced(cache, spawn, stream):
     for file in cache.rglob("suppression.move-*.nb[ic]"):
         os.truncate(file, file.stat().st_size // 2)
-    assert compiles_and_works(spawn, stream, cache)
-    assert not compiles_and_works(spawn, stream, cache)
+    log = compiles_and_works(spawn, stream, cache)
+    assert "Compiling" in log and "cannot be written" not in log  # so a child has done it
+    assert "Compiling" not in compiles_and_works(spawn, stream, cache)
 
 
 def test_a_cache_that_cannot_be_written(cache, spawn, stream):
     for file in list(cache.rglob("suppression.move-*.nb[ic]")):
         file.unlink()
         file.mkdir()  # permissions do not stop root, but a folder in the file's place does
-    assert compiles_and_works(spawn, stream, cache)
+    assert "cannot be written" in compiles_and_works(spawn, stream, cache)
+
+
+def test_a_reload_during_the_start_is_served_and_a_native_crash_is_logged(spawn, stream, tmp_path):
+    text, fifo = f'cameras.door.source = "{stream.url}"\n', tmp_path / "secrets/slow"
+    fifo.parent.mkdir()
+    os.mkfifo(fifo)
+    running = spawn(text + 'device.name = "{secret:slow}"')
+    with fifo.open("w") as secret:  # opens once the service has read its config
+        running.config.write_text(text.replace("door", "gate"))
+        running.process.send_signal(signal.SIGHUP)
+        secret.write("name")
+    until(lambda: [event for event in running.events("enter") if event["camera"] == "gate"])
+    resource.prlimit(running.process.pid, resource.RLIMIT_CORE, (0, 0))
+    running.process.send_signal(signal.SIGABRT)
+    running.process.wait(PATIENCE)
+    running.kill()
+    assert "Aborted" in running.log() and "service.py" in running.log()
+
+
+def test_a_preview_that_cannot_listen_is_a_problem_and_no_more(serve, stream):
+    text = f'cameras.door.source = "{stream.url}"\n'
+    running = serve(f"{text}preview.port = {stream.server_port}")
+    until(lambda: "already in use" in str(running.health()["problems"]))
+    running.reload(text + 'preview = {host = "a..b", token = "0123456789abcdef"}')
+    until(lambda: "cannot listen on a..b" in str(running.health()["problems"]))
+    running.wait_for("enter")
+
+
+def test_an_output_s_thread_outlives_an_error_that_nobody_foresaw(serve, stream, closing, monkeypatch, caplog):
+    receiver, read, faults = closing(Receiver()), Outbox.read, [MemoryError()]
+
+    def failing_once(outbox, output, *more):
+        if output == "webhook" and faults:
+            raise faults.pop()
+        return read(outbox, output, *more)
+
+    monkeypatch.setattr(Outbox, "read", failing_once)
+    monkeypatch.setattr("sparsecade.service.outputs.base.MAX_RETRY", 0.01)
+    running = serve(f'cameras.door.source = "{stream.url}"\nwebhook.url = "{receiver.url}"')
+    until(lambda: receiver.accepted and not running.health()["problems"])
+    assert "webhook: MemoryError" in caplog.text

@@ -3,6 +3,8 @@
 import pickle
 import struct
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import av
@@ -17,7 +19,7 @@ from scenes import frame
 from service_peers import program
 from sparsecade.cli.drawn_files import VideoWriter, is_drawing
 from sparsecade.io.arrays import as_grey
-from sparsecade.video.sources import Options, decoders, open_source
+from sparsecade.video.sources import Frame, Options, decoders, open_source
 from sparsecade.video.sources.timing import RateLimit
 
 PICTURE = frame((120, 150))
@@ -36,6 +38,21 @@ def assert_shows(seen, expected, tolerance=3):
     assert seen.size == expected.shape[1::-1]
     assert cv2.absdiff(seen.image, expected).mean() < tolerance
     assert cv2.absdiff(seen.grey, as_grey(expected)).mean() < tolerance
+
+
+def test_threads_that_share_a_frame_convert_it_once_and_never_at_once():
+    steps = []
+
+    def convert():
+        steps.append("start")
+        time.sleep(0.02)
+        steps.append("end")
+        return PICTURE
+
+    shared = Frame(SimpleNamespace(grey=convert, bgr=convert), 0, 0)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(each is PICTURE for each in pool.map(lambda name: getattr(shared, name), ["image", "grey"] * 2))
+    assert steps == ["start", "end"] * 2
 
 
 @pytest.mark.parametrize(

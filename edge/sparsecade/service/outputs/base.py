@@ -33,7 +33,7 @@ class Output(ABC):
         self._wake = threading.Event()
         self._closing = threading.Event()
         self._abandoned = False
-        self._thread = threading.Thread(target=self.work, name=self.name, daemon=True)
+        self._thread = threading.Thread(target=self._keep_working, name=self.name, daemon=True)
 
     @property
     def dropped(self) -> int:
@@ -42,7 +42,7 @@ class Output(ABC):
 
     @abstractmethod
     def work(self) -> None:
-        """The output's thread. It returns when the output is closed."""
+        """The output's thread. It returns when the output is closed. After an error it is called again."""
 
     def start(self) -> None:
         self._thread.start()
@@ -83,6 +83,15 @@ class Output(ABC):
         self._thread.join(timeout)
         self._abandoned = True
         return not self._thread.is_alive()
+
+    def _keep_working(self) -> None:
+        while True:
+            try:
+                return self.work()
+            except Exception as error:  # no fault may end the thread
+                self._fail(error)
+            if self._closing.wait(MAX_RETRY):
+                return None
 
     def _sleep(self, seconds: float | None = POLL_SECONDS) -> None:
         """Wait until there may be something to do."""

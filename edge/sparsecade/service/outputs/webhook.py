@@ -37,8 +37,8 @@ class WebhookOutput(SerialOutput):
             raise InputError("url: its host is not a valid name or address") from error
 
     def work(self) -> None:
-        with self._pool:
-            super().work()
+        super().work()
+        self._pool.close()
 
     def deliver(self, event: Event, late: bool, attempt: int) -> None:
         try:

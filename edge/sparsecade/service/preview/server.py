@@ -71,8 +71,9 @@ class PreviewServer(Output):
         while not self._closing.is_set():
             try:
                 asyncio.run(self._serve(host, port))
-            except OSError as error:  # at boot the address may not exist yet
-                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            except (OSError, UnicodeError) as error:  # at boot the address may not exist yet
+                number = getattr(error, "errno", None) or 0
+                cause = os.strerror(number) if number > 0 else error
                 self._fail(OSError(f"cannot listen on {host} port {port}: {cause}"))
                 self._closing.wait(RETRY_SECONDS)
 
