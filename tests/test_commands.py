@@ -12,6 +12,7 @@ from PIL import Image
 
 import fake_rpicam
 from sparsecade.cli import COMMANDS, main
+from sparsecade_trainer.material.spool import Spool
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +26,20 @@ def folder(tmp_path, monkeypatch):
 
 def run(line):
     return CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_full_disk_under_standard_output_is_one_line(unbuffered):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        command, environment = [sys.executable, "-m", "sparsecade", "info", "face"], {"PYTHONUNBUFFERED": unbuffered}
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, env=os.environ | environment)
+    assert (result.returncode, result.stderr) == (1, "Error: standard output: No space left on device\n")
+
+
+def test_a_full_disk_under_training_s_temporary_file_names_the_folder(folder, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda dir: open("/dev/full", "r+b"))  # noqa: PTH123, SIM115
+    with pytest.raises(OSError, match=f"No space left on device: '{folder}'"):
+        Spool(folder).write(np.zeros((3, 3), np.uint8))
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,6 +1,11 @@
 """The `sparsecade` command. Each subcommand is a module with a `command`, loaded only when it is called."""
 
+import atexit
+import errno
+import gc
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 import click
@@ -34,6 +39,27 @@ def _missing_extra(name: str, error: ModuleNotFoundError) -> SparsecadeError:
     return SparsecadeError(f"{error}: the installation is incomplete. In the sparsecade folder, run: pip install .")
 
 
+def _import_for_good(name: str) -> ModuleType:
+    """The garbage collector would spend a third of a short run on numba's objects, at the import and at the exit."""
+    if name not in sys.modules:
+        atexit.register(gc.freeze)
+        gc.disable()
+        try:
+            import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
+
+
+def _explain(error: OSError) -> str:
+    """The cause, after the file that it is about. Only a write to standard output finds a disk full and names none."""
+    if not error.filename and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        sys.stdout = None  # or the flush at the exit would fail again
+        return f"standard output: {error.strerror}"
+    return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -42,7 +68,7 @@ class _Commands(click.Group):
         if (entry := COMMANDS.get(cmd_name)) is None:
             return None
         try:
-            return import_module(entry.module).command
+            return _import_for_good(entry.module).command
         except ModuleNotFoundError as error:
             raise _missing_extra(cmd_name, error) from error
 
@@ -62,15 +88,13 @@ class _Commands(click.Group):
         except SparsecadeError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:
-            raise click.ClickException(
-                f"{error.filename}: {error.strerror}" if error.filename else str(error)
-            ) from error
+            raise click.ClickException(_explain(error)) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="sparsecade", prog_name="sparsecade")
 def main() -> None:
-    """Train a detector for faces or other rigid objects, and run it fast on a small CPU.
+    """Train a detector for faces, people or your own objects, and run it fast on a small CPU.
 
     \b
     Example:

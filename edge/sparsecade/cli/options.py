@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from sparsecade.errors import InputError
+from sparsecade.parallel import cores
 
 if TYPE_CHECKING:
     from sparsecade.detect.detector import Detector
+
+MAX_PICTURES_AT_ONCE = 8
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -56,6 +59,14 @@ no_motion_option = click.option(
 def detector_options(command: Command) -> Command:
     """Add the options that `Detector.load` takes."""
     return model_option(min_size_option(max_size_option(threshold_option(threads_option(command)))))
+
+
+def pictures_at_once() -> int:
+    """One for each core, unless the user has set --threads."""
+    context = click.get_current_context()
+    if context.get_parameter_source("threads") is click.core.ParameterSource.COMMANDLINE:
+        return context.params["threads"]
+    return min(cores(), MAX_PICTURES_AT_ONCE)
 
 
 def load_detector(model: str, **settings: Any) -> "Detector":

@@ -1,8 +1,6 @@
 """`sparsecade run`."""
 
-import atexit
 import faulthandler
-import gc
 import logging
 import signal
 from pathlib import Path
@@ -85,7 +83,6 @@ def command(
             running.handle_signals()
             if early_reloads:
                 running.reload()
-            atexit.register(gc.freeze)  # or the exit spends seconds collecting numba's objects
             running.run()
     except (SparsecadeError, OSError) as error:
         wrong_call = isinstance(error, OptionError) and config is None  # or the fault may lie in the file

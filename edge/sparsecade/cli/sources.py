@@ -15,7 +15,7 @@ import numpy as np
 
 from sparsecade.cli.drawn_files import DrawnFiles, VideoWriter, write_picture
 from sparsecade.cli.inputs import Input, expand
-from sparsecade.cli.options import Command, Number
+from sparsecade.cli.options import Command, Number, pictures_at_once
 from sparsecade.cli.printing import JsonPrinter, TextPrinter
 from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
@@ -23,13 +23,12 @@ from sparsecade.errors import InputError
 from sparsecade.io.images import read_image
 from sparsecade.io.memory import enough_memory
 from sparsecade.labelling import FrameCollector
-from sparsecade.parallel import ahead, cores
+from sparsecade.parallel import ahead
 from sparsecade.pipeline import Pipeline
 from sparsecade.video.sources import is_live, open_source
 from sparsecade.video.sources.base import EXPOSURES
 from sparsecade.wording import counted
 
-MAX_PHOTOS_AT_ONCE = 8
 INTERRUPTED = 130
 
 Job = tuple[Input, Path | None]  # an input, and the file for its drawing
@@ -151,7 +150,7 @@ def _photos(pipeline: Pipeline, jobs: list[Job], printer: JsonPrinter, collector
         return detections, None if collector is None else image
 
     printer.start_progress(len(jobs), "images")
-    with contextlib.closing(ahead(look, jobs, _photos_at_once())) as results:
+    with contextlib.closing(ahead(look, jobs, pictures_at_once())) as results:
         for (source, _), result in zip(jobs, results, strict=True):
             if isinstance(result, InputError):
                 printer.error(str(result))
@@ -161,14 +160,6 @@ def _photos(pipeline: Pipeline, jobs: list[Job], printer: JsonPrinter, collector
                 if collector is not None and image is not None:
                     collector.offer(image, Path(source.name).stem)
             printer.advance()
-
-
-def _photos_at_once() -> int:
-    """One for each core, unless the user has set --threads."""
-    context = click.get_current_context()
-    if context.get_parameter_source("threads") is click.core.ParameterSource.COMMANDLINE:
-        return context.params["threads"]
-    return min(cores(), MAX_PHOTOS_AT_ONCE)
 
 
 def _video(

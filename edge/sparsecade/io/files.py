@@ -43,6 +43,15 @@ def make_folder(folder: Path) -> None:
         raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), error.filename) from error
 
 
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Make an OSError in the block name this path. That of a full disk names none by itself."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Replace `path` with `data` in one step, keeping its owner and mode.
 
@@ -50,20 +59,19 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """
     make_folder(path.parent)
     draft = path.with_name(f".{secrets.token_hex(_DRAFT_DIGITS // 2)}.part")
-    try:
-        earlier = path.stat() if path.exists() else None
-        mode = 0o600 if private or earlier else 0o666
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if earlier and sys.platform != "win32":
-                _inherit_access(file.fileno(), earlier, private)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        draft.unlink(missing_ok=True)
+    with naming(path):
+        try:
+            earlier = path.stat() if path.exists() else None
+            mode = 0o600 if private or earlier else 0o666
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                if earlier and sys.platform != "win32":
+                    _inherit_access(file.fileno(), earlier, private)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def drafts_in(folder: Path) -> list[Path]:

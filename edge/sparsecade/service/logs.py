@@ -48,5 +48,6 @@ fault_log.addFilter(Throttle())
 
 
 def describe(error: BaseException) -> str:
-    """An error's cause in a few words, without any secret."""
-    return redact(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+    """An error's cause in a few words, after the file that it is about, and without any secret."""
+    place = f"{error.filename}: " if isinstance(error, OSError) and error.filename else ""
+    return redact(place + (getattr(error, "strerror", None) or str(error) or type(error).__name__))

@@ -110,12 +110,14 @@ def test_snapshots_leave_the_last_of_the_disk_alone(tmp_path, snapshots, event, 
 
 
 def test_a_full_disk_is_reported_once_and_leaves_no_half_file(tmp_path, snapshots, event, frame, monkeypatch, caplog):
+    (killed := tmp_path / f".{'0' * 16}.part").touch()
+    os.utime(killed, (0, 0))
     output = snapshots()
     with monkeypatch.context() as full:
         full.setattr(os, "fsync", lambda _: Path("/dev/full").write_bytes(b"x"))
         output.send(*(event() for _ in range(5)), frame=frame)
         until(lambda: output.failed == 5)
-    assert caplog.messages == ["snapshots: No space left on device"] and not list(tmp_path.iterdir())
+    assert caplog.messages == [f"snapshots: {tmp_path}: No space left on device"] and not list(tmp_path.iterdir())
     output.send(event(), frame=frame)
     until(lambda: output.sent and not output.error)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sparsecade.cli.options import Number, detector_options, load_detector
+from sparsecade.cli.options import Number, detector_options, load_detector, pictures_at_once
 
 if TYPE_CHECKING:
     from sparsecade_trainer.evaluation.figures import ClassFigures, CropFigures, SceneFigures
@@ -70,7 +70,7 @@ def command(
 
     detector = load_detector(model, min_size=min_size, max_size=max_size, threshold=threshold)
     counts = false_counts or FALSE_COUNTS
-    figures, problems = evaluate(detector, data, backgrounds, false_counts=counts, jobs=threads, **settings)
+    figures, problems = evaluate(detector, data, backgrounds, false_counts=counts, jobs=pictures_at_once(), **settings)
     for problem in problems:
         click.echo(problem, err=True)
     if as_json:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsecade.io.files import naming
+
 
 class Background(NamedTuple):
     """A grey picture, and the boxes in it (x, y, w, h) that negatives must keep away from."""
@@ -35,16 +37,19 @@ class Spool:
     def __init__(self, folder: Path | None) -> None:
         if folder is not None:
             folder.mkdir(parents=True, exist_ok=True)
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with the spool)
+        self._folder = folder or Path(tempfile.gettempdir())
+        with naming(self._folder):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (closed with the spool)
         self._lock = threading.Lock()
         self._size = 0
-        weakref.finalize(self, self._file.close)
+        weakref.finalize(self, self._file.raw.close)  # a flush would fail again on a full disk
 
     def write(self, image: np.ndarray) -> int:
         """Append an image, and return its offset."""
-        with self._lock:
+        with self._lock, naming(self._folder):
             offset = self._file.seek(self._size)
             self._size += self._file.write(np.ascontiguousarray(image).data)
+            self._file.flush()
         return offset
 
     def read(self, offset: int, shape: tuple[int, ...]) -> np.ndarray:

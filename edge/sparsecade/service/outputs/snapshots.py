@@ -4,6 +4,7 @@ import errno
 import re
 import shutil
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ import cv2
 
 from sparsecade.detect.detections import Detection
 from sparsecade.drawing import draw
-from sparsecade.io.files import write_atomically
+from sparsecade.io.files import drafts_in, naming, write_atomically
 from sparsecade.service.config import Snapshots
 from sparsecade.service.events import Event
 from sparsecade.service.logs import fault_log
@@ -24,6 +25,7 @@ from sparsecade.video.sources import Frame
 MAX_WAITING_PIXELS = 50_000_000  # 24 frames of 1080p, or 160 of 640x480. The events of one frame share it.
 SPARE_BYTES = 100_000_000  # of the disk, left to the system whatever the quota
 _BLOCK = 4096
+_DRAFT_SECONDS = 60  # for which another program may still be writing one
 _SNAPSHOT_NAME = re.compile(r"\d{8}T\d{9}Z-[\w-]+-[0-9a-f]{32}\.jpg")
 
 
@@ -83,7 +85,8 @@ class SnapshotOutput(Output):
             picture = draw(frame.image, [Detection(event.box, event.score, event.track, label=event.label)])
             jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
             self._on_picture(event.camera, jpeg)
-            self._write(f"{re.sub('[-:.]', '', event.time)}-{slug(event.camera)}-{event.id}.jpg", jpeg)
+            with naming(self._folder):  # not the file, or each failure would be a new one in the log
+                self._write(f"{re.sub('[-:.]', '', event.time)}-{slug(event.camera)}-{event.id}.jpg", jpeg)
         except Exception as error:  # no fault may end the thread
             self._fail(error)
             self.failed += 1
@@ -96,7 +99,7 @@ class SnapshotOutput(Output):
             raise OSError(errno.EDQUOT, "one snapshot is larger than the whole quota")
         files = self._make_room(size)
         if shutil.disk_usage(self._folder).free < SPARE_BYTES:
-            raise OSError(errno.ENOSPC, f"under {SPARE_BYTES // 10**6} MB are free in {self._folder}")
+            raise OSError(errno.ENOSPC, f"under {SPARE_BYTES // 10**6} MB are free")
         write_atomically(self._folder / name, jpeg, private=True)
         files.append((name, size))
         self._used += size
@@ -104,6 +107,9 @@ class SnapshotOutput(Output):
     def _make_room(self, size: int) -> deque[tuple[str, int]]:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._files is None:
+            for draft in drafts_in(self._folder):  # a picture that a kill cut short would escape the quota
+                if time.time() - draft.stat().st_mtime > _DRAFT_SECONDS:
+                    draft.unlink(missing_ok=True)
             ours = sorted(path for path in self._folder.iterdir() if _SNAPSHOT_NAME.fullmatch(path.name))
             self._files = deque((path.name, _on_disk(path.stat().st_size)) for path in ours)
             self._used = sum(size for _, size in self._files)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sparsecade.errors import InputError
 from sparsecade.io.files import write_atomically
 from sparsecade.service.config import AssignedDevice, Config
-from sparsecade.service.logs import describe, log
+from sparsecade.service.logs import log
 from sparsecade.service.names import short_hash
 
 _RECORD = "service.json"
@@ -56,7 +56,7 @@ class Instance:
             if keeps_state:
                 self._take_folder()
         except OSError as error:
-            self.error = f"cannot keep events in {state_root()}: {describe(error)}. Set XDG_STATE_HOME"
+            self.error = f"cannot keep events in {state_root()}: {error.strerror}. Set XDG_STATE_HOME"
             log.warning("outbox: %s", self.error)
 
     def identified(self, config: Config) -> Config:

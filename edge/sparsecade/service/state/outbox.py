@@ -32,6 +32,7 @@ class Outbox:
 
     def __init__(self, folder: Path | None = None) -> None:
         self.dropped: Counter[str] = Counter()  # for each output
+        self._folder = folder
         self._errors: dict[str, str] = {}
         self._files = CheckpointFiles(folder) if folder else None
         self._backlog = Backlog(folder) if folder else None
@@ -273,6 +274,6 @@ class Outbox:
                         self._backlog.remove()
 
     def _fail(self, part: str, error: Exception) -> None:
-        if (cause := f"cannot keep events on disk: {describe(error)}") != self._errors.get(part):
+        if (cause := f"cannot keep events in {self._folder}: {describe(error)}") != self._errors.get(part):
             fault_log.warning("%s: %s", "outbox", cause)
         self._errors[part] = cause
