@@ -1,6 +1,7 @@
 """A real service under random faults, and the check that none lost an event: for the fault test and the soak."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -102,6 +103,8 @@ class FaultRun:
         events = without_repeats(self.printed())
         order = [event["id"] for event in events]
         wrong = [f"unpaired: {event}" for event in unpaired(events)]
+        outages = [event["event"] for event in events if event["event"].startswith("camera")]
+        wrong += [f"two `{one}` in a row" for one, other in itertools.pairwise(outages) if one == other]
         for name, got in self.received().items():
             if (ids := [event["id"] for event in without_repeats(got)]) != order:
                 wrong.append(f"{name}: {len(set(order) - set(ids))} of {len(order)} events missing, or another order")

@@ -150,9 +150,8 @@ class CameraWorker:
             cause += f" (so that the camera does not lock, the next try is in {wait / 60:g} minutes, or at a reload)"
         if cause != self.error:
             fault_log.warning("camera %s: lost, and trying again: %s", self.name, cause)
-        new_outage = self.state != "lost"
         self._enter_state("lost", "camera_lost", cause)
-        if new_outage:
+        if not self.owes_return:  # or this outage began before a reload, a pause or a restart
             self.owes_return, self._losses = True, self._losses + 1
             self._reporter.announce("camera_lost", reason=cause)
 

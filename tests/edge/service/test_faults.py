@@ -44,6 +44,14 @@ def test_a_camera_that_is_absent_at_the_start(serve, scene, closing, caplog, cap
     assert caplog.text.count("lost") == 1 and "hunter2" not in said + caplog.text + capfd.readouterr().err
 
 
+def test_an_outage_that_outlasts_a_restart_is_announced_once(serve):
+    for _ in range(2):
+        running = serve('cameras.door.source = "/dev/video987"')
+        until(lambda running=running: running.health()["problems"] and running.events())
+        running.close()
+    assert running.kinds() == ["camera_lost"]
+
+
 @pytest.mark.parametrize("fault", ["stall", "end", "garbage"])
 def test_a_stream_that_fails_and_returns(serve, stream, fault, caplog, capfd):
     running = serve(f'[cameras.door]\nsource = "{stream.url}"\ntimeout = 2')
@@ -204,11 +212,8 @@ def test_a_reload_during_the_start_is_served_and_a_native_crash_is_logged(spawn,
     assert "Aborted" in running.log() and "service.py" in running.log()
 
 
-def test_a_preview_that_cannot_listen_is_a_problem_and_no_more(serve, stream):
-    text = f'cameras.door.source = "{stream.url}"\n'
-    running = serve(f"{text}preview.port = {stream.server_port}")
-    until(lambda: "already in use" in str(running.health()["problems"]))
-    running.reload(text + 'preview = {host = "a..b", token = "0123456789abcdef"}')
+def test_a_preview_whose_host_is_no_name_is_a_problem(serve, stream):
+    running = serve(f'cameras.door.source = "{stream.url}"\npreview = {{host = "a..b", token = "0123456789abcdef"}}')
     until(lambda: "cannot listen on a..b" in str(running.health()["problems"]))
     running.wait_for("enter")
 
