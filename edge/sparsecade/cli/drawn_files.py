@@ -95,6 +95,7 @@ class VideoWriter:
         self._draft = path.absolute().with_name(f".{secrets.token_hex(8)}.mp4")
         self._stream: av.VideoStream | None = None
         self._start, self._last_pts = 0.0, -1
+        self._failed = False
 
     def write(self, image: np.ndarray, seconds: float) -> None:
         """Add a BGR frame. Each keeps its own time, so the video plays at the true speed."""
@@ -114,7 +115,10 @@ class VideoWriter:
 
     def close(self) -> None:
         try:
-            if self._stream is not None:
+            if self._stream is not None and self._failed:
+                with contextlib.suppress(Exception):  # the first fault has been reported
+                    self._container.close()
+            elif self._stream is not None:
                 with self._reporting():
                     with self._container:
                         self._container.mux(self._stream.encode(None))
@@ -144,6 +148,7 @@ class VideoWriter:
         try:
             yield
         except (av.FFmpegError, OSError) as error:
+            self._failed = True
             raise InputError(f"{self._path}: the video cannot be written: {error.strerror}") from None
 
 

@@ -157,6 +157,7 @@ class Service:
             self._outbox.serve(self._outbox.outputs - {self._stdout.name})
         self._outbox.remember_paused(name for name, camera in self._cameras.items() if camera.paused)
         self._outbox.store()
+        self._instance.save()
 
     def _report_losses(self, lost: int) -> None:
         if errors := [camera.error for camera in self._cameras.values() if camera.state == "failed"]:

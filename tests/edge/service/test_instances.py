@@ -1,12 +1,14 @@
 """Several services on one host."""
 
+import errno
+
 import pytest
 
 from service_peers import Subscriber, retained, until
 from sparsecade import InputError
 from sparsecade.service.config import DeviceTable
 from sparsecade.service.config_file import read_config
-from sparsecade.service.state.instance import Instance
+from sparsecade.service.state.instance import Instance, state_root
 
 
 @pytest.fixture
@@ -65,3 +67,19 @@ def test_a_state_folder_that_cannot_be_made_is_a_problem_but_no_end(serve, strea
     running = serve(f'cameras.door.source = "{stream.url}"')
     running.wait_for("enter")
     assert "outbox: cannot keep events in" in str(running.health()["problems"])
+
+
+def test_a_service_that_started_on_a_full_disk_is_known_again(serve, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    text = 'cameras.door.source = "/dev/video987"'
+    with monkeypatch.context() as patch:
+        patch.setattr("sparsecade.service.state.instance.write_atomically", full)
+        running = serve(text)
+        running.wait_for("camera_lost")
+        assert "No space" in str(running.health()["problems"])
+    until(lambda: "No space" not in str(running.health()["problems"]))
+    running.close()
+    serve(text)
+    assert len(list(state_root().iterdir())) == 1

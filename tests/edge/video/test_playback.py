@@ -1,5 +1,6 @@
 """A picture arrives as a player would show it, and nothing is decoded that nobody reads."""
 
+import contextlib
 import pickle
 import struct
 import subprocess
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 from clips import encode, walk
 from scenes import frame
 from service_peers import program
+from sparsecade import InputError
 from sparsecade.cli.drawn_files import VideoWriter, is_drawing
 from sparsecade.io.arrays import as_grey
 from sparsecade.video.sources import Frame, Options, decoders, open_source
@@ -38,6 +40,16 @@ def assert_shows(seen, expected, tolerance=3):
     assert seen.size == expected.shape[1::-1]
     assert cv2.absdiff(seen.image, expected).mean() < tolerance
     assert cv2.absdiff(seen.grey, as_grey(expected)).mean() < tolerance
+
+
+def test_a_drawn_video_on_a_full_disk_is_one_error_and_spares_the_earlier_one(tmp_path):
+    (path := tmp_path / "a.mp4").write_text("earlier")
+    writer = VideoWriter(path, SimpleNamespace(options=Options(), fps=10))
+    writer._draft.symlink_to("/dev/full")
+    with pytest.raises(InputError, match=r"a\.mp4.*No space"), contextlib.closing(writer):
+        for index in range(30):
+            writer.write(PICTURE, index / 10)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
 
 
 def test_threads_that_share_a_frame_convert_it_once_and_never_at_once():

@@ -50,6 +50,7 @@ class Instance:
         self.error: str | None = None
         self._path = str(path.resolve()) if path else None
         self._record = self._describe(config, None)
+        self._saved: _Record | None = None
         self._held = contextlib.ExitStack()
         self._claims: dict[tuple[object, ...], socket.socket] = {}
         try:
@@ -86,10 +87,17 @@ class Instance:
         known = self._record.announced_id
         if config.mqtt and (config.device.id or not (known and known.startswith(config.device.plain_id))):
             known = device_id
-        if (record := self._describe(config, known)) != self._record:
-            self._record = record
-            with contextlib.suppress(OSError):  # the outbox reports a disk that cannot be written
-                self._write()
+        self._record = self._describe(config, known)
+        self.save()
+
+    def save(self) -> None:
+        """Write the record, unless that is done. Without it the next start would not find the events in the folder."""
+        if self.folder and self._record != self._saved:
+            try:
+                write_atomically(self.folder / _RECORD, msgspec.json.encode(self._record), private=True)
+                self._saved, self.error = self._record, None
+            except OSError as error:
+                self.error = f"cannot keep events in {self.folder}: {error.strerror}"
 
     def close(self) -> None:
         """Let go of the folder, and remove it if there is nothing to remember."""
@@ -111,16 +119,12 @@ class Instance:
         for folder, record in own:
             with contextlib.suppress(BlockingIOError, FileNotFoundError):
                 self._lock(folder)
-                self.folder, self._record = folder, record
+                self.folder, self._record, self._saved = folder, record, record
                 return
         state_root().mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock(folder := Path(tempfile.mkdtemp(prefix="", dir=state_root())))
         self.folder = folder
-        self._write()
-
-    def _write(self) -> None:
-        if self.folder:
-            write_atomically(self.folder / _RECORD, msgspec.json.encode(self._record), private=True)
+        self.save()
 
     def _lock(self, folder: Path) -> None:
         """BlockingIOError while another process has the folder."""
