@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image
 
 TEACHER = "facebook/detr-resnet-50"
-PIXELS = 300_000  # that the teacher sees of a photo
+PIXELS, MAX_ZOOM = 300_000, 1.3  # what the teacher sees of a photo
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 SURE, POSSIBLE = 0.97, 0.25  # a box between the two is neither an example nor a background
 MIN_HEIGHT = 44
@@ -33,7 +33,7 @@ def answers(paths: list[Path]) -> Iterator[dict]:
     person = teacher.config.label2id["person"]
     for path in paths:
         photo = Image.open(path).convert("RGB")
-        zoom = (PIXELS / photo.width / photo.height) ** 0.5
+        zoom = min((PIXELS / photo.width / photo.height) ** 0.5, MAX_ZOOM)
         seen = photo.resize([max(round(side * zoom / 32), 1) * 32 for side in photo.size], Image.Resampling.BILINEAR)
         pixels = torch.from_numpy((np.asarray(seen, np.float32) / 255 - MEAN) / DEVIATION)[None].permute(0, 3, 1, 2)
         with torch.inference_mode():

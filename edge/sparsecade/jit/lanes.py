@@ -1,7 +1,7 @@
 """Sixteen 32-bit lanes as a numba type, so that kernels say `a + b` and get vector instructions.
 
-LLVM cuts a vector to what the CPU has: one AVX-512 register, two of AVX2, four of NEON or SSE. Only `look_up` names
-an instruction. Integer lanes wrap around. Nothing here checks an index.
+LLVM cuts a vector to what the CPU has: one AVX-512 register, two of AVX2, four of NEON or SSE. Integer lanes
+wrap around. Nothing here checks an index.
 """
 
 import operator
@@ -18,45 +18,59 @@ from numba.extending import intrinsic, lower_builtin, models, register_model
 LANES, QUAD = 16, 4
 Lanes = Any  # how kernels annotate a vector
 
-_BYTE, _INT = ir.IntType(8), ir.IntType(32)
-_INT_VECTOR, _FLOAT_VECTOR = ir.VectorType(_INT, LANES), ir.VectorType(ir.FloatType(), LANES)
+BYTE, INT = ir.IntType(8), ir.IntType(32)
+INT_VECTOR, _FLOAT_VECTOR = ir.VectorType(INT, LANES), ir.VectorType(ir.FloatType(), LANES)
 
 
 def aligned(count: int, kind: type = np.int32) -> np.ndarray:
-    """Zeros of a 32-bit type that start on a vector's boundary."""
-    memory: np.ndarray = np.zeros(count + LANES, kind)
-    return memory[-memory.ctypes.data % 64 // 4 :][:count]
+    """Zeros that start on a vector's boundary."""
+    memory: np.ndarray = np.zeros(count + 64, kind)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:count]
 
 
 class _LanesType(types.Type):
     pass
 
 
-_INTS, _FLOATS = _LanesType("ints"), _LanesType("floats")
+INTS, _FLOATS = _LanesType("ints"), _LanesType("floats")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _LanesType) -> None:
-        super().__init__(manager, kind, _INT_VECTOR if kind == _INTS else _FLOAT_VECTOR)
+        super().__init__(manager, kind, INT_VECTOR if kind == INTS else _FLOAT_VECTOR)
 
 
-def _pick(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(order)), list(order)))
+def cpu_has(context: Any, feature: str) -> bool:
+    """Whether the CPU that numba compiles for has a feature, by LLVM's name."""
+    return f"+{feature}" in context.codegen().magic_tuple()[2].split(",")
 
 
-def _join(builder: Any, parts: list[Any]) -> Any:
+def is_arm64(context: Any) -> bool:
+    """Whether numba compiles for 64-bit ARM."""
+    return context.codegen().magic_tuple()[0].startswith(("aarch64", "arm64"))
+
+
+def pick(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    """Emit a vector of the elements at these places in two vectors."""
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT, len(order)), list(order)))
+
+
+def join(builder: Any, parts: list[Any]) -> Any:
+    """Emit one vector from a power of two of equal ones."""
     while len(parts) > 1:
-        parts = [_pick(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+        parts = [pick(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
     return parts[0]
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of one of LLVM's intrinsics."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    """Emit a pointer to a vector of `count` elements in an array."""
     first = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
     return builder.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer())
 
@@ -70,7 +84,7 @@ def _define(function: Callable, on_ints: str, on_floats: str) -> None:
 
     @lower_builtin(function, _LanesType, _LanesType)
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return getattr(builder, on_ints if signature.return_type == _INTS else on_floats)(*arguments)
+        return getattr(builder, on_ints if signature.return_type == INTS else on_floats)(*arguments)
 
 
 _define(operator.add, "add", "fadd")
@@ -86,19 +100,19 @@ def spread(_: Any, value: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         number = context.cast(builder, arguments[0], value, types.float32 if real else types.int32)
-        vector = builder.insert_element((_FLOAT_VECTOR if real else _INT_VECTOR)(None), number, _INT(0))
-        return _pick(builder, vector, vector, [0] * LANES)
+        vector = builder.insert_element((_FLOAT_VECTOR if real else INT_VECTOR)(None), number, INT(0))
+        return pick(builder, vector, vector, [0] * LANES)
 
-    return (_FLOATS if real else _INTS)(value), emit
+    return (_FLOATS if real else INTS)(value), emit
 
 
 def _addresses(context: Any, builder: Any, kinds: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
     """Where the lanes lie, for the arguments `array, index, quads`."""
     array, index, quads = arguments
     if isinstance(kinds[2], types.NoneType):
-        return [_address(context, builder, kinds[0], array, index, LANES)]
+        return [address(context, builder, kinds[0], array, index, LANES)]
     starts = [builder.add(index, offset) for offset in cgutils.unpack_tuple(builder, quads)]
-    return [_address(context, builder, kinds[0], array, start, QUAD) for start in starts]
+    return [address(context, builder, kinds[0], array, start, QUAD) for start in starts]
 
 
 def _quads_type(quads: Any) -> Any:
@@ -107,14 +121,14 @@ def _quads_type(quads: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any, quads: Any) -> Any:
-    """16 numbers in a row if `quads` is None, else four at each of its four offsets. Bytes come as floats."""
+    """16 numbers in a row if `quads` is None, else four at each of its four offsets. Bytes come as integers."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         places = _addresses(context, builder, signature.args, arguments)
-        lanes = _join(builder, [builder.load(at, align=array.dtype.bitwidth // 8) for at in places])
-        return builder.sitofp(builder.zext(lanes, _INT_VECTOR), _FLOAT_VECTOR) if array.dtype == types.uint8 else lanes
+        lanes = join(builder, [builder.load(at, align=array.dtype.bitwidth // 8) for at in places])
+        return builder.zext(lanes, INT_VECTOR) if array.dtype == types.uint8 else lanes
 
-    kind = _FLOATS if array.dtype in (types.float32, types.uint8) else _INTS
+    kind = _FLOATS if array.dtype == types.float32 else INTS
     return kind(array, types.intp, _quads_type(quads)), emit
 
 
@@ -126,7 +140,7 @@ def store(_: Any, array: Any, index: Any, quads: Any, values: Any) -> Any:
         places, lanes = _addresses(context, builder, signature.args, arguments[:3]), arguments[3]
         count = LANES // len(places)
         for n, at in enumerate(places):
-            builder.store(_pick(builder, lanes, lanes, range(n * count, (n + 1) * count)), at, align=4)
+            builder.store(pick(builder, lanes, lanes, range(n * count, (n + 1) * count)), at, align=4)
         return context.get_dummy_value()
 
     return types.none(array, types.intp, _quads_type(quads), values), emit
@@ -146,39 +160,48 @@ def only(_: Any, values: Any, bits: Any) -> Any:
 @intrinsic
 def to_float(_: Any, values: Any) -> Any:
     """Each integer as the nearest float."""
-    return _FLOATS(_INTS), lambda context, builder, signature, args: builder.sitofp(args[0], _FLOAT_VECTOR)
+    return _FLOATS(INTS), lambda context, builder, signature, args: builder.sitofp(args[0], _FLOAT_VECTOR)
+
+
+@intrinsic
+def as_float(_: Any, values: Any) -> Any:
+    """The floats that have the integers' bits."""
+    return _FLOATS(INTS), lambda context, builder, signature, args: builder.bitcast(args[0], _FLOAT_VECTOR)
 
 
 @intrinsic
 def to_int(_: Any, values: Any) -> Any:
     """Each float cut towards zero. It must fit."""
-    return _INTS(_FLOATS), lambda context, builder, signature, args: builder.fptosi(args[0], _INT_VECTOR)
+    return INTS(_FLOATS), lambda context, builder, signature, args: builder.fptosi(args[0], INT_VECTOR)
+
+
+@intrinsic
+def shift_right(_: Any, values: Any, bits: Any) -> Any:
+    """Each integer, taken to have no sign, without its lowest bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.lshr(arguments[0], INT_VECTOR([bits.literal_value] * LANES))
+
+    return (INTS(INTS, bits), emit) if isinstance(bits, types.IntegerLiteral) else None
 
 
 @intrinsic
 def square_root(_: Any, values: Any) -> Any:
     """The correctly rounded root of each float."""
-    return _FLOATS(_FLOATS), lambda context, builder, signature, args: _call(builder, "llvm.sqrt.v16f32", *args)
-
-
-@intrinsic
-def multiply_add(_: Any, first: Any, second: Any, addend: Any) -> Any:
-    """`first * second + addend`, in one instruction where the CPU has it."""
-    signature = _FLOATS(_FLOATS, _FLOATS, _FLOATS)
-    return signature, lambda context, builder, signature, args: _call(builder, "llvm.fmuladd.v16f32", *args)
+    return _FLOATS(_FLOATS), lambda _, builder, __, args: call(builder, "llvm.sqrt.v16f32", _FLOAT_VECTOR, *args)
 
 
 @intrinsic
 def total(_: Any, values: Any) -> Any:
-    """The sum of the floats."""
+    """The sum of the integers, in 64 bits."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = arguments[0]
+        lanes = builder.sext(arguments[0], ir.VectorType(ir.IntType(64), LANES))
         while (half := lanes.type.count // 2) >= 1:
-            lanes = builder.fadd(*(_pick(builder, lanes, lanes, range(at, at + half)) for at in (0, half)))
-        return builder.extract_element(lanes, _INT(0))
+            lanes = builder.add(*(pick(builder, lanes, lanes, range(at, at + half)) for at in (0, half)))
+        return builder.extract_element(lanes, INT(0))
 
-    return types.float32(_FLOATS), emit
+    return types.int64(INTS), emit
 
 
 @intrinsic
@@ -186,7 +209,7 @@ def has_wide_registers(_: Any) -> Any:
     """Whether one register holds all the lanes. It is known when the kernel is compiled."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_constant(types.boolean, "+avx512f" in context.codegen().magic_tuple()[2].split(","))
+        return context.get_constant(types.boolean, cpu_has(context, "avx512f"))
 
     return types.boolean(), emit
 
@@ -220,10 +243,10 @@ def every_other(_: Any, first: Any, second: Any) -> Any:
     """Of the 32 integers in two vectors, those at even places and those at odd places."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves = [_pick(builder, arguments[0], arguments[1], range(start, 2 * LANES, 2)) for start in (0, 1)]
+        halves = [pick(builder, arguments[0], arguments[1], range(start, 2 * LANES, 2)) for start in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(_INTS, 2)(_INTS, _INTS), emit
+    return types.UniTuple(INTS, 2)(INTS, INTS), emit
 
 
 @intrinsic
@@ -232,54 +255,17 @@ def running_sum(_: Any, values: Any, before: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         total, earlier = arguments
-        zero = _INT_VECTOR([0] * LANES)
+        zero = INT_VECTOR([0] * LANES)
         # Sums within each four lanes, then across them: no step asks a 128-bit CPU to shift between registers.
         for step in (1, 2):
             order = [i - step if i % 4 >= step else LANES for i in range(LANES)]
-            total = builder.add(total, _pick(builder, total, zero, order))
+            total = builder.add(total, pick(builder, total, zero, order))
         for half in (4, 8):
             order = [i // half * half - 1 if i // half % 2 else LANES for i in range(LANES)]
-            total = builder.add(total, _pick(builder, total, zero, order))
-        return builder.add(total, _pick(builder, earlier, earlier, [LANES - 1] * LANES))
+            total = builder.add(total, pick(builder, total, zero, order))
+        return builder.add(total, pick(builder, earlier, earlier, [LANES - 1] * LANES))
 
-    return _INTS(_INTS, _INTS), emit
-
-
-def _byte_shuffle(context: Any) -> tuple[str, int] | None:
-    """The instruction that looks bytes up in a table of 16, and how many it takes at once."""
-    triple, _, features = context.codegen().magic_tuple()
-    if triple.startswith(("aarch64", "arm64")):
-        return "llvm.aarch64.neon.tbl1.v16i8", 16
-    for feature, name, count in (
-        ("+avx512bw", "llvm.x86.avx512.pshuf.b.512", 64),
-        ("+avx2", "llvm.x86.avx2.pshuf.b", 32),
-        ("+ssse3", "llvm.x86.ssse3.pshuf.b.128", 16),
-    ):
-        if feature in features.split(","):
-            return name, count
-    return None
-
-
-@intrinsic
-def look_up(_: Any, table: Any, bins: Any) -> Any:
-    """`table[bins]`, for a table of 16 unsigned bytes and integer lanes from 0 to 15."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        entries = builder.load(_address(context, builder, table, arguments[0], _INT(0), 16), align=1)
-        result = arguments[1]
-        if (shuffle := _byte_shuffle(context)) is None:
-            for i in map(_INT, range(LANES)):
-                entry = builder.extract_element(entries, builder.extract_element(arguments[1], i))
-                result = builder.insert_element(result, builder.zext(entry, _INT), i)
-            return result
-        name, count = shuffle
-        # Both instructions give 0 for an index with its top bit set: that clears the upper bytes of each lane.
-        wanted = builder.bitcast(builder.or_(result, _INT_VECTOR([-256] * LANES)), ir.VectorType(_BYTE, 4 * LANES))
-        entries = _pick(builder, entries, entries, [i % 16 for i in range(count)])
-        parts = [_pick(builder, wanted, wanted, range(at, at + count)) for at in range(0, 4 * LANES, count)]
-        return builder.bitcast(_join(builder, [_call(builder, name, entries, part) for part in parts]), _INT_VECTOR)
-
-    return _INTS(table, _INTS), emit
+    return INTS(INTS, INTS), emit
 
 
 @intrinsic

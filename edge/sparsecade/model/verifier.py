@@ -11,6 +11,10 @@ MAX_CROP_SIDE = 96
 MAX_CHANNELS = 512
 MAX_MULTIPLY_ADDS = 50_000_000  # for one crop
 MAX_RESULTS = 2**18  # numbers that one convolution gives for one crop
+MAX_INPUTS = 2**16  # of one output, so that its sum fits 32 bits
+LEVELS_PER_UNIT = 16  # a network's input and hidden values are whole numbers of this part of 1...
+MAX_LEVEL = 127  # ...from 0 to this...
+INPUT_ZERO = 64  # ...and in the input, this level stands for 0
 CHANNEL_BLOCK = 16  # a runtime pads outputs to a multiple of this, so both limits count the padding
 BOX_OUTPUTS = 5  # a network's first outputs: the object's logit, then shifts of x and y, and of log width and height
 
@@ -18,7 +22,7 @@ Scale = Annotated[float, Meta(ge=0, le=1e3)]
 
 
 class Convolution(Record, frozen=True, kw_only=True):
-    """A square convolution without padding. A ReLU follows each but a network's last."""
+    """A square convolution without padding. Each but a network's last has its results rounded to levels."""
 
     size: Annotated[int, Meta(ge=1, le=MAX_CROP_SIDE)]
     stride: Annotated[int, Meta(ge=1, le=MAX_CROP_SIDE)]
@@ -30,10 +34,19 @@ class Convolution(Record, frozen=True, kw_only=True):
         if len(self.biases) != len(self.scales):
             raise ValueError(f"`biases` has {len(self.biases)} entries for {len(self.scales)} scales")
 
+    def steps(self) -> np.ndarray:
+        """The weights as signed bytes, with a column for each output."""
+        return np.frombuffer(self.weights, np.int8).reshape(-1, len(self.scales))
+
     def matrix(self) -> np.ndarray:
-        """The weights as floats, with a column for each output."""
-        steps = np.frombuffer(self.weights, np.int8).reshape(-1, len(self.scales))
-        return steps * np.array(self.scales, np.float32)
+        """The same as floats."""
+        return self.steps() * np.array(self.scales, np.float32)
+
+    def factors(self, *, last: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The gains and offsets from sums of bytes times levels to outputs or, before the cut to a whole, to levels."""
+        scales, biases = np.array(self.scales), np.array(self.biases)
+        gains, offsets = (scales / LEVELS_PER_UNIT, biases) if last else (scales, biases * LEVELS_PER_UNIT + 0.5)
+        return gains.astype(np.float32), offsets.astype(np.float32)
 
 
 class Network(Record, frozen=True, kw_only=True):
@@ -61,6 +74,8 @@ class Network(Record, frozen=True, kw_only=True):
         for index, (layer, (side, inputs)) in enumerate(zip(self.convolutions, shapes, strict=False)):
             if layer.size > side:
                 raise ValueError(f"convolutions[{index}].size` is {layer.size}, for an input of side {side}")
+            if layer.size**2 * inputs > MAX_INPUTS:
+                raise ValueError(f"convolutions[{index}]` has more than {MAX_INPUTS:,} inputs for each output")
             if len(layer.weights) != (needed := layer.size**2 * inputs * len(layer.scales)):
                 raise ValueError(f"convolutions[{index}].weights` has {len(layer.weights)} bytes, and needs {needed}")
         if shapes[-1] != (1, outputs):

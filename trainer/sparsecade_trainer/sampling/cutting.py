@@ -7,6 +7,7 @@ import numpy as np
 from sparsecade.detect.verifier.crops import normalise
 from sparsecade.detect.verifier.pyramid import level_for
 from sparsecade.jit import inline, kernel
+from sparsecade.jit.lanes import LANES
 
 # A box at `centre` in `photo`. `axes` turns and mirrors the box's own x and y into the photo's, and `size` is along
 # them. Rectangles are left, top, right and bottom, in the box's sizes from its centre. Beyond `visible` the edge is
@@ -121,10 +122,16 @@ def render_cuts(
 
 
 @kernel
-def normalise_crops(crops: np.ndarray) -> None:
-    """As the runtime does before a network."""
+def normalised(crops: np.ndarray) -> np.ndarray:
+    """The levels that the runtime gives to a network."""
+    count = crops.size // len(crops)
+    levels = np.empty(crops.size + LANES, np.uint8)
     for n in range(len(crops)):
-        normalise(crops[n].reshape(-1))
+        crop, samples = crops[n].reshape(-1), levels[n * count :]
+        for at in range(count):
+            samples[at] = np.int32(crop[at] + _F(0.5))
+        normalise(samples, count)
+    return levels[: crops.size].reshape(crops.shape)
 
 
 @inline

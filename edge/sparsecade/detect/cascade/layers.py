@@ -11,13 +11,13 @@ import numpy as np
 from sparsecade.detect.cascade.grid import FLAT_VARIANCE, VARIANCE_FLOOR
 from sparsecade.detect.cascade.program import Program
 from sparsecade.jit import inline
+from sparsecade.jit.byte_lanes import look_up
 from sparsecade.jit.lanes import (
     QUAD,
     Lanes,
     at_least,
     clamp,
     load,
-    look_up,
     only,
     spread,
     square_root,

@@ -5,9 +5,10 @@ import threading
 
 import numpy as np
 
-from sparsecade.detect.verifier.network import pack_network, run_network
+from sparsecade.detect.verifier.crops import TABLE_ROWS
+from sparsecade.detect.verifier.network import GROUP, PackedNetwork, pack_network, run_network
 from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
-from sparsecade.detect.verifier.suppression import LOGIT, keep_apart, move, settle
+from sparsecade.detect.verifier.suppression import LOGIT, best_first, clear_of, keep_apart, move, settle
 from sparsecade.jit import kernel
 from sparsecade.jit.lanes import LANES, aligned
 from sparsecade.model.verifier import BOX_OUTPUTS, Look, Verifier
@@ -25,27 +26,41 @@ class _Buffers(threading.local):
     """What a thread keeps from frame to frame."""
 
     def __init__(self, room: int) -> None:
-        self.numbers, self.pixels = aligned(2 * room, np.float32), np.empty(0, np.uint8)
-
-
-def best_first(candidates: np.ndarray) -> np.ndarray:
-    """The rows by falling logit."""
-    return candidates[(-candidates[:, LOGIT]).argsort(kind="stable")]
+        self.levels, self.pixels = aligned(2 * room, np.uint8), np.empty(0, np.uint8)
 
 
 @kernel
-def _clear_of(candidates: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Whether each candidate shows none of the known objects, which are candidates too."""
-    clear = np.ones(len(candidates), np.bool_)
-    for i in range(len(candidates)):
-        for j in range(len(known)):
-            shared = 1.0
-            for axis in range(2):
-                one, other = candidates[i, 2 + axis], known[j, 2 + axis]
-                shared *= max(min(one, other, (one + other) / 2 - abs(candidates[i, axis] - known[j, axis])), 0)
-            union = candidates[i, 2] * candidates[i, 3] + known[j, 2] * known[j, 3] - shared
-            clear[i] &= shared <= SAME_OBJECT * union
-    return clear
+def look_within_budget(
+    candidates: np.ndarray,
+    floor: float,
+    overlap: float,
+    budget: int,
+    per_object: int,
+    carry: float,
+    memory: np.ndarray,
+    *fields: object,
+) -> np.ndarray:
+    """The first candidates after a look, in their order. Each object that it finds pays for further ones.
+
+    `fields` are a packed network's and then a pyramid's. They come one by one because numba takes longer to look into
+    a named tuple than to judge a crop.
+    """
+    network, pyramid = PackedNetwork(*fields[:8]), Pyramid(*fields[8:])  # type: ignore[arg-type]
+    table = np.zeros((TABLE_ROWS, 3 * network.side + LANES), np.int32)
+    outputs = np.empty((GROUP, network.outputs + -network.outputs % LANES), np.float32)
+    done = np.empty((min(len(candidates), budget + per_object * MAX_OBJECTS), network.outputs), np.float32)
+    seen, count = 0, budget
+    while count > seen:
+        chosen = keep_apart(candidates, floor, overlap, count)
+        for first in range(seen, len(chosen), GROUP):
+            boxes = chosen[first : first + GROUP]
+            run_network(network, pyramid, boxes, table, memory, outputs)
+            move(boxes, outputs, carry, pyramid.levels[0], done[first:])
+        seen = len(chosen)
+        if seen < count or not per_object:
+            break
+        count = budget + per_object * len(keep_apart(best_first(done[:seen]), 0.0, DISTINCT, np.int64(MAX_OBJECTS)))
+    return done[:seen]
 
 
 class Judge:
@@ -63,33 +78,26 @@ class Judge:
 
     def pyramid(self, image: np.ndarray) -> Pyramid:
         """An empty pyramid of an image from `checked_pixels`. It lasts until this thread asks for the next."""
-        levels, buffers = _levels(*image.shape[:2], self.verifier.channels), self._buffers
+        channels, buffers = 1 if image.ndim == 2 else 3, self._buffers
+        kept = min(channels, self.verifier.channels)
+        levels = _levels(*image.shape[:2], kept)
         if len(buffers.pixels) < (size := levels[-1, START] + LANES):
             buffers.pixels = np.zeros(size, np.uint8)
         source = image.reshape(-1)
         source.flags.writeable = False  # or numba would compile once for each kind of array
         spans = np.zeros((levels[-1, FIRST_ROW], 2), np.int32)
-        return Pyramid(source, 1 if image.ndim == 2 else 3, self.verifier.channels, levels, buffers.pixels, spans)
+        return Pyramid(source, channels, kept, levels, buffers.pixels, spans)
 
     def look_at(self, pyramid: Pyramid, candidates: np.ndarray, look: Look) -> np.ndarray:
         """Every candidate after the look, in the same order."""
-        outputs = np.empty((len(candidates), BOX_OUTPUTS + len(self._odds)), np.float32)
-        run_network(candidates, outputs, self._buffers.numbers, *self._networks[look.network], *pyramid)
-        _, width, height, _ = pyramid.levels[0].tolist()
-        return move(candidates, outputs, look.carry, width, height)
+        return self._look(pyramid, candidates, look, -np.inf, 1.0, len(candidates), 0)
 
     def take_look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look) -> np.ndarray:
-        """The best candidates after the look, best first. Each object that it finds pays for further boxes."""
+        """The best candidates after the look, best first."""
         _, width, height, _ = pyramid.levels[0].tolist()
-        budget = count = int(look.budget * min(max(width * height / USUAL_AREA, 1), MAX_AREAS))
-        done = np.empty((0, BOX_OUTPUTS + len(self._odds)), np.float32)
-        while count > len(done):
-            waiting = keep_apart(candidates, look.floor, look.overlap, count)[len(done) :]
-            done = best_first(np.concatenate([done, self.look_at(pyramid, waiting, look)]))
-            if len(done) < count:
-                break
-            count = budget + look.per_object * len(keep_apart(done, 0.0, DISTINCT, MAX_OBJECTS))
-        return done
+        budget = int(look.budget * min(max(width * height / USUAL_AREA, 1), MAX_AREAS))
+        rules = float(look.floor), float(look.overlap), budget, look.per_object
+        return best_first(self._look(pyramid, candidates, look, *rules))
 
     def decide(self, image: np.ndarray, proposals: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
         """Rows of centre, size, score and class, for proposals as candidates, best first.
@@ -99,18 +107,18 @@ class Judge:
         pyramid, candidates = self.pyramid(image), proposals
         for look in self.verifier.looks:
             if known is not None:
-                candidates = candidates[_clear_of(candidates, known)]
-            if not len(candidates) or candidates[0, LOGIT] < look.floor:
+                candidates = clear_of(candidates, known, SAME_OBJECT)
+            if not len(candidates):
                 return np.empty((0, 6))
             candidates = self.take_look(pyramid, candidates, look)
-        return self._scored(settle(candidates, self.verifier.overlap))
+        return settle(candidates, self.verifier.overlap, self._odds)
 
     def refine(self, image: np.ndarray, candidates: np.ndarray, looks: int = 2) -> np.ndarray:
         """Rows as from `decide`, by the last network alone. After only one look, a box lags behind its object."""
         pyramid = self.pyramid(image)
         for _ in range(looks):
             candidates = self.look_at(pyramid, candidates, self._lone_look)
-        return self._scored(settle(best_first(candidates), self.verifier.overlap))
+        return settle(best_first(candidates), self.verifier.overlap, self._odds)
 
     def score_whole(self, image: np.ndarray) -> float:
         """The last network's score for the box that fills an image."""
@@ -118,8 +126,6 @@ class Judge:
         box = np.array([[width / 2, height / 2, width, height, 0]], np.float32)
         return float(self.refine(image, box, looks=1)[0, LOGIT])
 
-    def _scored(self, objects: np.ndarray) -> np.ndarray:
-        """Confidence becomes a score: its odds are divided by those of its class's threshold."""
-        confidence = objects[:, LOGIT]
-        objects[:, LOGIT] = confidence / (confidence + (1 - confidence) * self._odds[objects[:, 5].astype(int)])
-        return objects
+    def _look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look, *rules: float) -> np.ndarray:
+        network = self._networks[look.network]
+        return look_within_budget(candidates, *rules, float(look.carry), self._buffers.levels, *network, *pyramid)

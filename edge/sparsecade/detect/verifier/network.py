@@ -1,6 +1,6 @@
 """A network packed for the CPU, and the kernel that runs it on the crops of boxes.
 
-Every layer is one convolution: channels last, lanes across 16 outputs, and six pixels at once.
+Every layer is one convolution of bytes: channels last, lanes across 16 outputs, four inputs and six pixels at once.
 """
 
 from typing import NamedTuple
@@ -8,52 +8,60 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsecade.detect.verifier.crops import cut
-from sparsecade.detect.verifier.pyramid import WIDTH, Pyramid
-from sparsecade.jit import inline, kernel
-from sparsecade.jit.lanes import LANES, Lanes, aligned, clamp, has_wide_registers, load, multiply_add, spread, store
-from sparsecade.model.verifier import Network
+from sparsecade.detect.verifier.pyramid import Pyramid
+from sparsecade.jit import inline
+from sparsecade.jit.byte_lanes import dot_product, store_bytes
+from sparsecade.jit.lanes import LANES, Lanes, aligned, as_float, clamp, has_wide_registers, load, spread, store, to_float, to_int
+from sparsecade.model.verifier import INPUT_ZERO, MAX_LEVEL, Network
 
 GROUP = 6  # pixels in the registers, and crops in a batch
-LIMIT = 1e6  # of any layer's results, so that no file can make them overflow
 _RUNS, _RUN, _PITCH, _OUTPUTS, _PIXELS, _WEIGHTS, _PLACES = range(7)  # the columns of `PackedNetwork.layers`
+_HEAD = 3  # rows before a block's weights
 
 
 class PackedNetwork(NamedTuple):
-    """A pixel's inputs are runs of neighbouring numbers, a pitch apart, from its entry in `places` on.
+    """A pixel's inputs are runs of neighbouring bytes, a pitch apart, from its entry in `places` on.
 
-    `weights` has for each layer, and each 16 of its outputs, their biases and then a row for each input.
+    `weights` has a block for each 16 outputs of each layer: a row of their first sums, of their gains and of their
+    offsets, and then a row of four bytes each for every four inputs.
     """
 
     side: int
     context: float
+    channels: int
+    outputs: int
     layers: np.ndarray
     weights: np.ndarray
     places: np.ndarray
-    room: int  # the numbers that a batch needs in any layer
+    room: int  # the bytes that a batch needs in any layer
 
 
 def pack_network(network: Network, channels: int) -> PackedNetwork:
-    """Outputs are padded with zeros to a multiple of 16."""
+    """Outputs are padded with zeros to a multiple of 16, and runs to a multiple of 4."""
     layers = []
     weights: list[np.ndarray] = []
     places: list[np.ndarray] = []
     shapes, stored = network.shapes(channels), channels
     room = network.side**2 * channels
-    for layer, (side, inputs), (result, outputs) in zip(network.convolutions, shapes, shapes[1:], strict=False):
-        padded = -(-outputs // LANES) * LANES
-        matrix = np.zeros((layer.size**2, stored, padded), np.float32)
-        matrix[:, :inputs, :outputs] = layer.matrix().reshape(-1, inputs, outputs)
-        rows = np.vstack([np.pad(layer.biases, (0, padded - outputs)), matrix.reshape(-1, padded)])
+    for index, layer in enumerate(network.convolutions):
+        (side, inputs), (result, outputs), size = shapes[index], shapes[index + 1], layer.size
+        steps = np.pad(layer.steps().reshape(size, size, inputs, -1), [(0, 0), (0, 0), (0, stored - inputs), (0, 0)])
+        steps = np.pad(steps.reshape(size, -1, outputs), [(0, 0), (0, -size * stored % 4), (0, 0)])
+        words = steps.reshape(-1, 4, outputs).swapaxes(1, 2).copy().view(np.int32)[:, :, 0]
+        first = steps.sum(axis=(0, 1), dtype=np.int32) * (0 if index else -INPUT_ZERO)
+        factors = np.array(layer.factors(last=layer is network.convolutions[-1])).view(np.int32)
+        rows = np.pad(np.vstack([first, factors, words]), [(0, 0), (0, -outputs % LANES)])
         crop, y, x = np.indices((GROUP, result, result)).reshape(3, -1)
         starts = sum(map(len, weights)), sum(map(len, places))
-        layers.append((layer.size, layer.size * stored, side * stored, padded, result**2, *starts))
+        layers.append((size, steps.shape[1], side * stored, rows.shape[1], result**2, *starts))
         weights.append(rows.reshape(len(rows), -1, LANES).swapaxes(0, 1).ravel())
         places.append(((crop * side + y * layer.stride) * side + x * layer.stride) * stored)
-        stored, room = padded, max(room, result**2 * padded)
-    flat = aligned(sum(map(len, weights)), np.float32)
+        stored, room = rows.shape[1], max(room, result**2 * rows.shape[1])
+    flat = aligned(sum(map(len, weights)))
     flat[:] = np.concatenate(weights)
-    table, offsets = np.array(layers, np.int64), np.concatenate(places).astype(np.uint64)
-    return PackedNetwork(network.side, network.context, table, flat, offsets, GROUP * room + LANES)
+    table, offsets = np.array(layers, np.int64), np.concatenate(places).astype(np.uint32)
+    room = (GROUP * room // 64 + 2) * 64
+    return PackedNetwork(network.side, float(network.context), channels, shapes[-1][1], table, flat, offsets, room)
 
 
 @inline
@@ -62,55 +70,59 @@ def _six(value: Lanes) -> tuple:
 
 
 @inline
-def _add_input(sums: tuple, source: np.ndarray, at: tuple, offset: int, weights: Lanes) -> tuple:
+def _add_inputs(sums: tuple, source: np.ndarray, at: tuple, offset: int, weights: Lanes) -> tuple:
     return (
-        multiply_add(spread(source[at[0] + offset]), weights, sums[0]),
-        multiply_add(spread(source[at[1] + offset]), weights, sums[1]),
-        multiply_add(spread(source[at[2] + offset]), weights, sums[2]),
-        multiply_add(spread(source[at[3] + offset]), weights, sums[3]),
-        multiply_add(spread(source[at[4] + offset]), weights, sums[4]),
-        multiply_add(spread(source[at[5] + offset]), weights, sums[5]),
+        dot_product(sums[0], source, at[0] + offset, weights),
+        dot_product(sums[1], source, at[1] + offset, weights),
+        dot_product(sums[2], source, at[2] + offset, weights),
+        dot_product(sums[3], source, at[3] + offset, weights),
+        dot_product(sums[4], source, at[4] + offset, weights),
+        dot_product(sums[5], source, at[5] + offset, weights),
     )
 
 
 @inline
-def _finish(sums: tuple, low: float, target: np.ndarray, at: int, outputs: int) -> None:
-    bounds = spread(low), spread(LIMIT)
-    store(target, at, None, clamp(sums[0], *bounds))
-    store(target, at + outputs, None, clamp(sums[1], *bounds))
-    store(target, at + 2 * outputs, None, clamp(sums[2], *bounds))
-    store(target, at + 3 * outputs, None, clamp(sums[3], *bounds))
-    store(target, at + 4 * outputs, None, clamp(sums[4], *bounds))
-    store(target, at + 5 * outputs, None, clamp(sums[5], *bounds))
+def _finish(sums: tuple, block: np.ndarray, target: np.ndarray, results: np.ndarray, at: int, outputs: int) -> None:
+    """Write levels to `target` or, for the last layer, floats to `results`, which is otherwise empty."""
+    gain, offset = as_float(load(block, LANES, None)), as_float(load(block, 2 * LANES, None))
+    for pixel in range(GROUP):
+        value = to_float(sums[pixel]) * gain + offset
+        if len(results):
+            store(results, at + pixel * outputs, None, value)
+        else:
+            store_bytes(target, at + pixel * outputs, to_int(clamp(value, spread(0.0), spread(float(MAX_LEVEL)))))
 
 
 @inline
 def _convolve_block(
     layer: np.ndarray,
-    weights: np.ndarray,
+    block: np.ndarray,
     places: np.ndarray,
     pixels: int,
-    low: float,
+    output: int,
     source: np.ndarray,
     target: np.ndarray,
+    results: np.ndarray,
     paired: bool,
 ) -> None:
     """Sixteen outputs of every pixel or, if `paired`, thirty-two."""
     runs, run, pitch, outputs = layer[_RUNS], layer[_RUN], layer[_PITCH], layer[_OUTPUTS]
-    second = (runs * run + 1) * LANES if paired else 0
+    second = block[np.uint64((runs * run // 4 + _HEAD) * LANES if paired else 0) :]
     for pixel in range(0, pixels, GROUP):
-        next_places = places[np.uint64(pixel) :]
-        at = (next_places[0], next_places[1], next_places[2], next_places[3], next_places[4], next_places[5])
-        sums, more, row = _six(load(weights, 0, None)), _six(load(weights, second, None)), LANES
-        for line in range(runs):
-            for offset in range(np.uint64(line * pitch), np.uint64(line * pitch + run)):
-                sums = _add_input(sums, source, at, offset, load(weights, row, None))
-                if paired:
-                    more = _add_input(more, source, at, offset, load(weights, row + second, None))
-                row += LANES
-        _finish(sums, low, target, pixel * outputs, outputs)
+        here = places[np.uint64(pixel) :]
+        at = (np.intp(here[0]), np.intp(here[1]), np.intp(here[2]), np.intp(here[3]), np.intp(here[4]), np.intp(here[5]))
+        sums, more = _six(load(block, 0, None)), _six(load(second, 0, None))
+        offset, stop = 0, run
+        for row in range(_HEAD, _HEAD + runs * run // 4):
+            sums = _add_inputs(sums, source, at, offset, load(block, row * LANES, None))
+            if paired:
+                more = _add_inputs(more, source, at, offset, load(second, row * LANES, None))
+            offset += 4
+            if offset == stop:
+                offset, stop = offset - run + pitch, stop + pitch
+        _finish(sums, block, target, results, pixel * outputs + output, outputs)
         if paired:
-            _finish(more, low, target, pixel * outputs + LANES, outputs)
+            _finish(more, second, target, results, pixel * outputs + output + LANES, outputs)
 
 
 @inline
@@ -119,50 +131,36 @@ def _convolve(
     weights: np.ndarray,
     places: np.ndarray,
     crops: int,
-    low: float,
     source: np.ndarray,
     target: np.ndarray,
+    results: np.ndarray,
 ) -> None:
-    pixels, rows, output = crops * layer[_PIXELS], layer[_RUNS] * layer[_RUN] + 1, 0
+    pixels, rows, output = crops * layer[_PIXELS], layer[_RUNS] * layer[_RUN] // 4 + _HEAD, 0
     while output < layer[_OUTPUTS]:
         block = weights[np.uint64(layer[_WEIGHTS] + output * rows) :]
         if has_wide_registers() and output + LANES < layer[_OUTPUTS]:
-            _convolve_block(layer, block, places, pixels, low, source, target[np.uint64(output) :], True)
+            _convolve_block(layer, block, places, pixels, output, source, target, results, True)
             output += 2 * LANES
         else:
-            _convolve_block(layer, block, places, pixels, low, source, target[np.uint64(output) :], False)
+            _convolve_block(layer, block, places, pixels, output, source, target, results, False)
             output += LANES
 
 
-@kernel
+@inline
 def run_network(
+    network: PackedNetwork,
+    pyramid: Pyramid,
     boxes: np.ndarray,
-    results: np.ndarray,
+    table: np.ndarray,
     memory: np.ndarray,
-    side: int,
-    context: float,
-    layers: np.ndarray,
-    weights: np.ndarray,
-    places: np.ndarray,
-    room: int,
-    *parts: object,
+    outputs: np.ndarray,
 ) -> None:
-    """Fill a row of `results` for each box, given by its centre and size.
-
-    The network's fields follow `memory`, of `2 * room` finite floats, and then a pyramid's. They come one by one
-    because numba takes longer to look into a named tuple than to judge a crop.
-    """
-    pyramid = Pyramid(*parts)  # type: ignore[arg-type]
-    taps, shares = np.empty(side + 3, np.uint32), np.empty(4 * side + 12, np.float32)
-    line = np.zeros(pyramid.levels[0, WIDTH] * pyramid.channels + 2 * LANES, np.float32)
-    for first in range(0, len(boxes), GROUP):
-        crops, source, target = min(GROUP, len(boxes) - first), memory[:room], memory[room:]
-        for n in range(crops):
-            cut(pyramid, boxes[first + n], context, side, taps, shares, line, source[n * side**2 * pyramid.channels :])
-        for index in range(len(layers)):
-            low = 0.0 if index < len(layers) - 1 else -LIMIT
-            _convolve(layers[index], weights, places[layers[index, _PLACES] :], crops, low, source, target)
-            source, target = target, source
-        for n in range(crops):
-            for output in range(results.shape[1]):
-                results[first + n, output] = source[n * layers[len(layers) - 1, _OUTPUTS] + output]
+    """Fill a padded row of `outputs` for each of up to GROUP boxes. `memory` has twice the network's room."""
+    side, channels, layers = network.side, network.channels, network.layers
+    source, target = memory[: network.room], memory[network.room :]
+    for n in range(len(boxes)):
+        cut(pyramid, boxes[n], network.context, side, channels, table, source[n * side**2 * channels :])
+    for index in range(len(layers)):
+        places, results = network.places[layers[index, _PLACES] :], outputs[: GROUP * (index == len(layers) - 1)]
+        _convolve(layers[index], network.weights, places, len(boxes), source, target, results)
+        source, target = target, source

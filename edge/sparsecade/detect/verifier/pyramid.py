@@ -1,4 +1,4 @@
-"""An image and its halvings, in the networks' channels. Only the parts that a crop reads are computed."""
+"""An image and its halvings, in colour if both it and the networks are. Only the parts that a crop reads are computed."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ START, WIDTH, HEIGHT, FIRST_ROW = range(4)  # the columns of `Pyramid.levels`
 
 
 class Pyramid(NamedTuple):
-    """`pixels` holds the levels one after another. `spans` has, for each of their rows, the columns that are filled."""
+    """`pixels` holds the levels one after another. `spans` has, for each of their rows, the columns that are filled.
+
+    Where the channels agree, the first level is `source` itself.
+    """
 
     source: np.ndarray  # the image, flat
     source_channels: int
@@ -41,6 +44,17 @@ def level_for(step: float, levels: int) -> int:
 
 
 @inline
+def _first_own(pyramid: Pyramid) -> int:
+    return int(pyramid.channels == pyramid.source_channels)
+
+
+@inline
+def level_pixels(pyramid: Pyramid, level: int) -> tuple[np.ndarray, int]:
+    """The memory that holds a level, and the place of its first pixel."""
+    return pyramid.source if level < _first_own(pyramid) else pyramid.pixels, pyramid.levels[level, START]
+
+
+@inline
 def _halve_row(upper: np.ndarray, lower: np.ndarray, channels: int, target: np.ndarray) -> None:
     for x in range(len(target) // channels):
         for channel in range(channels):
@@ -65,15 +79,11 @@ def _fill_part(pyramid: Pyramid, level: int, y: int, left: int, right: int) -> N
     target = pyramid.pixels[start + left * channels : start + right * channels]
     if level:
         pitch = pyramid.levels[level - 1, WIDTH] * channels
-        at = pyramid.levels[level - 1, START] + 2 * (y * pitch + left * channels)
-        halve_row(pyramid.pixels[at:], pyramid.pixels[at + pitch :], channels, target)
-        return
-    source = pyramid.source[(y * width + left) * pyramid.source_channels :]
-    if channels <= pyramid.source_channels:
-        grey_row(source, pyramid.source_channels // channels, target)  # a plain copy where the channels agree
+        finer, at = level_pixels(pyramid, level - 1)
+        at += 2 * (y * pitch + left * channels)
+        halve_row(finer[at:], finer[at + pitch :], channels, target)
     else:
-        for x in range(right - left):
-            target[3 * x] = target[3 * x + 1] = target[3 * x + 2] = source[x]
+        grey_row(pyramid.source[(y * width + left) * 3 :], 3, target)
 
 
 @inline
@@ -87,7 +97,7 @@ def _is_filled(pyramid: Pyramid, level: int, left: int, top: int, right: int, bo
 @inline
 def fill(pyramid: Pyramid, level: int, left: int, top: int, right: int, bottom: int) -> None:
     """Make a rectangle of a level ready. A row's span only grows, so that no pixel is computed twice."""
-    if _is_filled(pyramid, level, left, top, right, bottom):
+    if level < _first_own(pyramid) or _is_filled(pyramid, level, left, top, right, bottom):
         return
     left, right = left & -16, min((right + 15) & -16, pyramid.levels[level, WIDTH])
     for y in range(top, bottom):
@@ -95,7 +105,7 @@ def fill(pyramid: Pyramid, level: int, left: int, top: int, right: int, bottom: 
         if span[0] <= left and right <= span[1]:
             continue
         low, high = (min(left, span[0]), max(right, span[1])) if span[1] else (left, right)
-        for finer in range(level + 1):
+        for finer in range(_first_own(pyramid), level + 1):
             shift = level - finer
             for row in range(y << shift, (y + 1) << shift):
                 done = pyramid.spans[pyramid.levels[finer, FIRST_ROW] + row]

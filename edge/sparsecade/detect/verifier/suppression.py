@@ -5,6 +5,7 @@ A candidate is a row: its box's centre and size, its logit, and a logit for each
 
 import numpy as np
 
+from sparsecade.detect.verifier.pyramid import HEIGHT, WIDTH
 from sparsecade.jit import inline, kernel
 
 LOGIT = 4
@@ -39,6 +40,52 @@ def _overlaps(corners: np.ndarray, i: int | np.uint64, j: int, overlap: np.float
     return shared > overlap * (corners[_AREA, i] + corners[_AREA, j] - shared)
 
 
+@inline
+def _copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@kernel
+def best_first(candidates: np.ndarray) -> np.ndarray:
+    """The rows by falling logit. Equal ones keep their order."""
+    count, run = len(candidates), 1
+    order, merged, rows = np.arange(count), np.arange(count), np.empty_like(candidates)
+    while run < count:  # a merge sort; numba's own takes seconds to compile
+        for start in range(0, count, 2 * run):
+            i, j, stop = start, start + run, min(start + 2 * run, count)
+            for at in range(start, stop):
+                later = j < stop and (i == start + run or candidates[order[j], LOGIT] > candidates[order[i], LOGIT])
+                merged[at] = order[j if later else i]
+                i, j = i + (not later), j + later
+        order, merged, run = merged, order, 2 * run
+    for at in range(count):
+        _copy_row(candidates[order[at]], rows[at])
+    return rows
+
+
+@inline
+def _overlaps_any(corners: np.ndarray, count: int, overlap: float) -> bool:
+    """Whether the box after the first `count` overlaps one of them."""
+    found = np.int32(0)
+    for other in range(np.uint64(count)):
+        found |= np.int32(_overlaps(corners, np.uint64(count), other, np.float32(overlap)))
+    return found != 0
+
+
+@kernel
+def clear_of(candidates: np.ndarray, known: np.ndarray, overlap: float) -> np.ndarray:
+    """The candidates that overlap none of the known ones by more than `overlap`."""
+    corners, kept, found = np.empty((5, len(known) + 1), np.float32), np.empty_like(candidates), 0
+    for index in range(len(known)):
+        _set_corners(corners, index, known[index])
+    for candidate in candidates:
+        _set_corners(corners, len(known), candidate)
+        _copy_row(candidate, kept[found])
+        found += not _overlaps_any(corners, len(known), overlap)
+    return kept[:found]
+
+
 @kernel
 def keep_apart(candidates: np.ndarray, floor: float, overlap: float, count: int) -> np.ndarray:
     """The first `count` candidates that reach `floor` and overlap no earlier kept one by more than `overlap`."""
@@ -49,30 +96,24 @@ def keep_apart(candidates: np.ndarray, floor: float, overlap: float, count: int)
         if found == count or candidate[LOGIT] < floor:
             break
         _set_corners(corners, found, candidate)
-        better = np.int32(0)
-        for other in range(np.uint64(found)):
-            better |= np.int32(_overlaps(corners, np.uint64(found), other, np.float32(overlap)))
-        if not better:
-            for column in range(len(candidate)):
-                kept[found, column] = candidate[column]
+        if overlap >= 1 or not _overlaps_any(corners, found, overlap):
+            _copy_row(candidate, kept[found])
             found += 1
     return kept[:found]
 
 
-@kernel
-def move(candidates: np.ndarray, outputs: np.ndarray, carry: float, width: int, height: int) -> np.ndarray:
-    """The candidates after a look that gave these outputs. Centres stay in the image."""
-    moved = np.empty_like(outputs)
-    for i in range(len(outputs)):
-        for axis, side in enumerate((width, height)):
+@inline
+def move(candidates: np.ndarray, outputs: np.ndarray, carry: float, level: np.ndarray, moved: np.ndarray) -> None:
+    """Fill `moved` with the candidates after a look that gave these outputs. Centres stay in a pyramid's first level."""
+    for i in range(len(candidates)):
+        for axis, side in enumerate((level[WIDTH], level[HEIGHT])):
             shift = min(max(outputs[i, 1 + axis], -MAX_SHIFT), MAX_SHIFT)
             growth = min(max(outputs[i, 3 + axis], -MAX_SHIFT), MAX_SHIFT)
             moved[i, axis] = min(max(candidates[i, axis] + shift * candidates[i, 2 + axis], 0), side)
             moved[i, 2 + axis] = max(candidates[i, 2 + axis] * np.exp(growth), MIN_SIDE)
-        for column in range(LOGIT, outputs.shape[1]):
+        for column in range(LOGIT, moved.shape[1]):
             before = candidates[i, column] if column < candidates.shape[1] else 0.0
             moved[i, column] = carry * before + (1 - carry) * outputs[i, 0 if column == LOGIT else column]
-    return moved
 
 
 @inline
@@ -87,10 +128,11 @@ def _best_class(candidate: np.ndarray) -> tuple[int, float]:
 
 
 @kernel
-def settle(candidates: np.ndarray, overlap: float) -> np.ndarray:
-    """One row for each object, from candidates sorted by logit: centre, size, confidence and class.
+def settle(candidates: np.ndarray, overlap: float, odds: np.ndarray) -> np.ndarray:
+    """One row for each object, from candidates sorted by logit: centre, size, score and class.
 
-    Boxes are averaged by their probabilities. Confidence is the probability of an object times that of its class.
+    Boxes are averaged by their probabilities. Confidence is the probability of an object times that of its class,
+    and the score is that with its odds divided by the class's entry in `odds`.
     """
     total = len(candidates)
     corners, objects = np.empty((5, total), np.float32), np.zeros((total, 6))
@@ -109,7 +151,9 @@ def settle(candidates: np.ndarray, overlap: float) -> np.ndarray:
                 break
             leader += 1
         if leader == found:
-            kept[found], objects[found, 4], objects[found, 5] = i, probability * certainty, classes[i]
+            confidence = probability * certainty
+            score = confidence / (confidence + (1 - confidence) * odds[classes[i]])
+            kept[found], objects[found, 4], objects[found, 5] = i, score, classes[i]
             found += 1
         if _overlaps(corners, i, kept[leader], np.float32(AVERAGED_OVERLAP)) or kept[leader] == i:
             weights[leader] += probability

@@ -11,7 +11,7 @@ from sparsecade_trainer.material.album import Album
 from sparsecade_trainer.recipes.verifier.learning import Batch
 from sparsecade_trainer.recipes.verifier.network import Shape
 from sparsecade_trainer.sampling.cuts import Augmentation, disguised, jittered, plain_cuts, posed, render
-from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalise_crops
+from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalised
 
 TRUE_SHARE, STRAY_SHARE = 0.45, 0.1  # of a batch: near an object, and anywhere. The rest were handed on.
 HANDED_JITTER = 0.04
@@ -95,8 +95,7 @@ class Examples:
         targets = find_targets(album.boxes, album.starts, cuts)
         slant = np.abs(2 * cuts["axes"][:, 0, 0] * cuts["axes"][:, 0, 1])  # a slanted object's box is a guess
         cuts["axes"] = cuts["axes"] @ (np.eye(2) + rng.normal(0, SHEAR, (total, 2, 2)) * (1 - np.eye(2)))
-        crops = render(album, cuts, (self.shape.side, self.shape.side), self.shape.context)
-        normalise_crops(crops)
+        crops = normalised(render(album, cuts, (self.shape.side, self.shape.side), self.shape.context))
 
         objectness, counts = self._objectness(targets)
         overlap = targets[:, OVERLAP]

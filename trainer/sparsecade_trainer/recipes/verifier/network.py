@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from sparsecade.model.verifier import Convolution, Network
+from sparsecade.model.verifier import INPUT_ZERO, LEVELS_PER_UNIT, MAX_LEVEL, Convolution, Network
 
 EPSILON = 1e-4
 Weights = list[dict[str, Any]]  # for each layer its `matrix` and `bias`, and for all but the last its `gain`
@@ -42,9 +42,14 @@ def _patches(crops: Any, size: int, stride: int) -> Any:
     return jnp.concatenate(parts, axis=-1)
 
 
+def _clipped_relu(values: Any) -> Any:
+    """The runtime also rounds to its levels, which changes too little to train with."""
+    return jnp.where(values < MAX_LEVEL / LEVELS_PER_UNIT, jax.nn.relu(values), MAX_LEVEL / LEVELS_PER_UNIT)
+
+
 def forward(shape: Shape, weights: Weights, crops: Any, *, folded: bool = False) -> tuple[Any, Moments]:
-    """The outputs for a batch, which also normalises itself unless the weights are `folded`; and its moments."""
-    moments = []
+    """The outputs for a batch of levels, which also normalises itself unless the weights are `folded`; and its moments."""
+    moments, crops = [], (jnp.asarray(crops, jnp.float32) - INPUT_ZERO) / LEVELS_PER_UNIT
     for (size, stride, outputs), layer in zip(shape.layers, weights, strict=False):
         patches = _patches(crops, size, stride)
         products = patches.reshape(-1, patches.shape[-1]) @ layer["matrix"]
@@ -54,7 +59,7 @@ def forward(shape: Shape, weights: Weights, crops: Any, *, folded: bool = False)
         if not folded:
             gain = layer["gain"] * jax.lax.rsqrt(variance + EPSILON)
             products = products * gain - mean * gain
-        crops = jax.nn.relu(products + layer["bias"]).reshape(*patches.shape[:3], outputs)
+        crops = _clipped_relu(products + layer["bias"]).reshape(*patches.shape[:3], outputs)
     return crops.reshape(len(crops), -1) @ weights[-1]["matrix"] + weights[-1]["bias"], moments
 
 
