@@ -31,13 +31,14 @@ X86 = {  # numba's name for the CPU, its features, and how it should look up a t
     "SSE4.2": ("x86-64-v2", "+sse4.2,+ssse3,+popcnt", r"\spshufb\s.*xmm"),
     "AVX2": ("x86-64-v3", "+avx2", r"\svpshufb\s.*ymm"),
 }
+X86_DOT_PRODUCTS = {"+avxvnni": "vpdpbusd", "+avx512f,+avx512bw": "vpmaddubsw"}
 # A kernel, the most instructions that the loop may have, and those on vector registers that it must have.
 NEON_LOOPS = {
     "colour conversion": ("sum_blocks", 80, {"ld3", "umlal"}),
     "integral images": ("scan_tiles", 600, {"add", "uzp1", "uzp2"}),
     "a feature and its table": ("scan_tiles", 180, {"add", "sub", "tbl"}),
-    "a crop's rows": ("run_network", 90, {"ucvtf", "fmul"}),
-    "a convolution's inputs": ("run_network", 70, {"fmla"}),
+    "a crop's rows": ("look_within_budget", 110, {"tbl", "mla"}),
+    "a convolution's inputs": ("look_within_budget", 130, {"smull", "smlal", "sadalp"}),
 }
 
 
@@ -49,6 +50,16 @@ def probe(python: str, photo: Path, cpu: str = "", features: str = "") -> dict:
         return json.loads(
             subprocess.check_output([python, Path(__file__).with_name("probe.py"), photo], env=environment)
         )
+
+
+def dot_product(python: str, cpu: str, features: str) -> str:
+    """The assembly of a dot product that `probe_bytes.py` found right."""
+    environment = os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    return subprocess.check_output([python, Path(__file__).with_name("probe_bytes.py")], env=environment, text=True)
+
+
+def can_run(features: str) -> bool:
+    return all(get_host_cpu_features().get(each) for each in ["sse2", *re.findall(r"\+([^,]+)", features)])
 
 
 def loops(assembly: str) -> Iterator[list[str]]:
@@ -89,7 +100,7 @@ def checks(reports: dict[str, dict]) -> Iterator[tuple[str, bool]]:
 def main() -> None:
     runs = {ARM: (sys.argv[1],), "this CPU": (sys.executable,)}
     for name, (cpu, features, _) in X86.items():
-        if all(get_host_cpu_features().get(each) for each in ["sse2", *re.findall(r"\+([^,]+)", features)]):
+        if can_run(features):
             runs[name] = (sys.executable, cpu, features)
         else:
             print(f"skipped: this machine cannot run {name}")
@@ -98,6 +109,11 @@ def main() -> None:
         np.save(photo, read_image(Path(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)), colour=True))
         reports = pool.map(lambda run: probe(run[0], photo, *run[1:]), runs.values())
         results = dict(checks(dict(zip(runs, reports, strict=True))))
+    results["a Cortex-A76 multiplies bytes with sdot"] = "sdot" in dot_product(sys.argv[1], "cortex-a76", "")
+    for features, instruction in X86_DOT_PRODUCTS.items():
+        if can_run(features):
+            assembly = dot_product(sys.executable, "x86-64-v3", features)
+            results[f"{features} multiplies bytes with {instruction}"] = instruction in assembly
     for claim, holds in results.items():
         print("ok:" if holds else "FAILED:", claim)
     sys.exit(not all(results.values()))

@@ -15,7 +15,7 @@ from sparsecade.detect.cascade.blocks import sum_blocks
 from sparsecade.detect.cascade.grid import scales
 from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.detect.cascade.tiles import scan_tiles
-from sparsecade.detect.verifier.network import run_network
+from sparsecade.detect.verifier.looks import look_within_budget
 from sparsecade.model.loading import shipped_names
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -59,7 +59,7 @@ def main() -> None:
             if windows != [hit[:5] for hit in oracle.scan(model, grey)]:
                 sys.exit(f"{name}: the scan differs from the oracle")
             found[name] = detections(Detector(model, threshold=0, threads=2), photo[100:260, 150:430])
-    kernels = sum_blocks, scan_tiles, run_network
+    kernels = sum_blocks, scan_tiles, look_within_budget
     assembly = {kernel.__name__: "\n".join(kernel.inspect_asm().values()) for kernel in kernels}
     json.dump({"found": found, "verified": verified, "assembly": assembly}, sys.stdout)
 

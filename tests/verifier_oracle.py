@@ -1,4 +1,4 @@
-"""The verifier of docs/format.md in plain numpy, with 64-bit floats and nothing computed lazily."""
+"""The verifier of docs/format.md in plain numpy, with nothing computed lazily."""
 
 import math
 
@@ -10,11 +10,11 @@ import oracle
 from sparsecade.detect.boxes import intersection, iou
 from sparsecade.detect.cascade.grid import STEPS, scales
 from sparsecade.detect.proposals import MAX_PROPOSALS, PROPOSING_STEPS, SLACK, SURROUND
-from sparsecade.detect.verifier.crops import VARIANCE_FLOOR
+from sparsecade.detect.verifier.crops import SUBPIXELS, VARIANCE_FLOOR
 from sparsecade.detect.verifier.looks import DISTINCT, MAX_AREAS, MAX_OBJECTS, USUAL_AREA
-from sparsecade.detect.verifier.network import LIMIT
 from sparsecade.detect.verifier.pyramid import MAX_STEP
 from sparsecade.detect.verifier.suppression import AVERAGED_OVERLAP, MAX_SHIFT, MIN_SIDE, NESTED_AREA, NESTED_SHARE
+from sparsecade.model.verifier import INPUT_ZERO, LEVELS_PER_UNIT, MAX_LEVEL
 
 
 def in_channels(image, channels):
@@ -64,19 +64,28 @@ def crop(levels, box, network):
     for axis, centre, step in zip((1, 0), box[:2], steps, strict=True):
         last = pixels.shape[axis] - 1
         places = np.clip((centre + (np.arange(network.side) + 0.5 - network.side / 2) * step) / 2**level - 0.5, 0, last)
+        places = np.floor(places * SUBPIXELS + 0.5) / SUBPIXELS
         before = places.astype(int)
         share = np.expand_dims(places - before, (1 - axis, 2))
         pixels = pixels.take(before, axis) * (1 - share) + pixels.take(np.minimum(before + 1, last), axis) * share
-    return (pixels - pixels.mean()) / np.sqrt(pixels.var() + VARIANCE_FLOOR)
+    pixels = np.floor(pixels + 0.5)
+    gain = LEVELS_PER_UNIT / np.sqrt(pixels.var() + VARIANCE_FLOOR)
+    return to_levels(pixels, gain, INPUT_ZERO + 0.5 - pixels.mean() * gain) - INPUT_ZERO
+
+
+def to_levels(values, gains, offsets):
+    return np.floor(np.float32(values) * np.float32(gains) + np.float32(offsets)).clip(0, MAX_LEVEL).astype(int)
 
 
 def run_network(network, values):
     for layer in network.convolutions:
         weights = np.frombuffer(layer.weights, np.int8).reshape(layer.size, layer.size, values.shape[2], -1)
         patches = sliding_window_view(values, (layer.size, layer.size), (0, 1))[:: layer.stride, :: layer.stride]
-        values = np.tensordot(patches, weights, [(3, 4, 2), (0, 1, 2)]) * layer.scales + layer.biases
-        values = np.clip(values, -LIMIT if layer is network.convolutions[-1] else 0, LIMIT)
-    return values.ravel()
+        sums = np.tensordot(patches, weights, [(3, 4, 2), (0, 1, 2)])
+        values = to_levels(sums, layer.scales, np.array(layer.biases) * LEVELS_PER_UNIT + 0.5)
+    return (
+        (np.float32(sums) * np.float32(layer.scales) / LEVELS_PER_UNIT + np.float32(layer.biases)).ravel().astype(float)
+    )
 
 
 def corner_boxes(candidates):
@@ -100,7 +109,7 @@ def look_at(verifier, look, levels, candidate):
     centre = np.clip(candidate[:2] + shifts[:2] * candidate[2:4], 0, levels[0].shape[1::-1])
     size = np.maximum(candidate[2:4] * np.exp(shifts[2:]), MIN_SIDE)
     before = np.pad(candidate[4:], (0, len(logits) - len(candidate[4:])))
-    return [*centre, *size, *(look.carry * before + (1 - look.carry) * logits)]
+    return np.float32([*centre, *size, *(look.carry * before + (1 - look.carry) * logits)]).tolist()
 
 
 def take_look(verifier, look, levels, candidates):
@@ -151,7 +160,7 @@ def detect(model, image, min_size=None, max_size=None):
 
 
 def agree(found, expected):
-    """Whether two lists of box, score and label are the same but for rounding, which fused multiply-adds change."""
+    """Whether two lists of box, score and label are the same but for rounding, which differs in `exp`."""
     return len(found) == len(expected) and all(
         any(
             np.abs(np.subtract(box, other)).max() <= 1 and abs(score - other_score) < 1e-3 and label == other_label

@@ -16,8 +16,8 @@ import verifier_oracle as oracle
 from sparsecade import Detector, Recogniser, Watcher, read_image
 from sparsecade.detect.boxes import intersection, iou
 from sparsecade.detect.proposals import Proposer
-from sparsecade.detect.verifier.looks import USUAL_AREA, Judge, best_first
-from sparsecade.detect.verifier.suppression import keep_apart, settle
+from sparsecade.detect.verifier.looks import USUAL_AREA, Judge
+from sparsecade.detect.verifier.suppression import best_first, keep_apart, settle
 from sparsecade.model.schema import Sizes
 from synthetic_people import BOX, face
 from verifier_models import SQUARE, picture, random_verified_model, random_verifier, squares, squares_model
@@ -72,13 +72,13 @@ def test_suppression_agrees_with_the_oracle(seed, count, overlap, most):
     candidates[:, 2:4] = rng.uniform(10, 30, (count, 2))
     exact = candidates.astype(float)
     assert keep_apart(candidates, -1.0, overlap, most).tolist() == oracle.suppress(exact, -1, overlap, most).tolist()
-    assert settle(candidates, overlap) == pytest.approx(oracle.settle(exact, overlap), abs=1e-4)
+    assert settle(candidates, overlap, np.ones(3)) == pytest.approx(oracle.settle(exact, overlap), abs=1e-4)
 
 
 @pytest.mark.parametrize("image_channels", [1, 3])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_whole_detector_agrees_with_the_oracle(channels, image_channels):
-    model, image = random_verified_model(0, channels, windows=[(12, 10), (9, 20)]), picture(2, 91, 123, image_channels)
+    model, image = random_verified_model(1, channels, windows=[(12, 10), (9, 20)]), picture(2, 91, 123, image_channels)
     for bounds in ({}, {"min_size": 14, "max_size": 30}):
         expected = oracle.detect(model, image, **bounds)
         assert len(expected) > 3
@@ -109,14 +109,14 @@ def test_earlier_images_and_other_threads_change_nothing():
 
 @pytest.fixture
 def crops_judged(monkeypatch):
-    """The number of crops in each call of a network."""
-    counts, look_at = [], Judge.look_at
+    """The number of crops in each look."""
+    counts, take_look = [], Judge.take_look
 
     def counting(judge, pyramid, candidates, look):
-        counts.append(len(candidates))
-        return look_at(judge, pyramid, candidates, look)
+        counts.append(len(seen := take_look(judge, pyramid, candidates, look)))
+        return seen
 
-    monkeypatch.setattr(Judge, "look_at", counting)
+    monkeypatch.setattr(Judge, "take_look", counting)
     return counts
 
 
@@ -180,4 +180,7 @@ def test_a_process_pool_takes_a_detector_a_watcher_and_a_recogniser():
 
 def test_a_far_object_inside_the_box_of_a_near_one_does_not_hide_it():
     far, near, part = [50, 20, 10, 24, 4, 0], [50, 100, 80, 200, 2, 0], [50, 150, 30, 60, 1, 0]
-    assert settle(np.array([far, near, part], np.float32), 0.45)[:, :4].round().tolist() == [far[:4], near[:4]]
+    assert settle(np.array([far, near, part], np.float32), 0.45, np.ones(1))[:, :4].round().tolist() == [
+        far[:4],
+        near[:4],
+    ]

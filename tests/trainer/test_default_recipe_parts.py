@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparsecade.detect.boxes import iou
-from sparsecade.detect.verifier.crops import cut
+from sparsecade.detect.verifier.crops import TABLE_ROWS, cut
 from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
 from sparsecade.jit import kernel
 from sparsecade.model.schema import Sizes
@@ -20,7 +20,7 @@ from sparsecade_trainer.material.photos import IGNORE, Photo, read_photos
 from sparsecade_trainer.recipes.verifier.geometry import derive_sizes, derive_windows, joined_sizes
 from sparsecade_trainer.recipes.verifier.symmetry import with_symmetries
 from sparsecade_trainer.sampling.cuts import Augmentation, plain_cuts, render, turned
-from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalise_crops
+from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalised
 from toy_objects import toy_scene, write_toys
 
 
@@ -125,8 +125,7 @@ def test_the_targets_follow_a_mirror_and_a_turn_and_know_of_boxes_to_ignore():
 
 @kernel
 def runtime_crop(pyramid, box, context, side, crop):
-    taps, shares, line = np.zeros(side + 16, np.uint32), np.zeros(4 * side + 32, np.float32), np.zeros(2048, np.float32)
-    cut(pyramid, box, context, side, taps, shares, line, crop)
+    cut(pyramid, box, context, side, pyramid.channels, np.zeros((TABLE_ROWS, 3 * side + 16), np.int32), crop)
 
 
 @pytest.mark.parametrize("grey", [False, True])
@@ -134,12 +133,13 @@ def test_a_plain_cut_is_the_runtimes_crop(tmp_path, grey):
     photos = photos_of(tmp_path, map(toy_scene, range(2)), grey=grey)
     album, rng, side = Album(photos, photos.entries, photos.channels), np.random.default_rng(0), 24
     wanted = rng.uniform((0, 0, 8, 8), (192, 128, 150, 150), (30, 4)).astype(np.float32)
-    rendered = render(album, plain_cuts(np.ones(len(wanted), int), wanted), (side, side), 1.5)
-    normalise_crops(rendered)
+    rendered = normalised(render(album, plain_cuts(np.ones(len(wanted), int), wanted), (side, side), 1.5))
 
     levels, channels = level_table(128, 192, album.channels), album.channels
     memory = np.zeros(levels[-1, START] + 16, np.uint8), np.zeros((levels[-1, FIRST_ROW], 2), np.int32)
     pyramid = Pyramid(album.image(1).ravel(), channels, channels, levels, *memory)
     for box, expected in zip(wanted, rendered, strict=True):
-        runtime_crop(pyramid, box, 1.5, side, crop := np.zeros(expected.size + 16, np.float32))
-        np.testing.assert_allclose(crop[: expected.size], expected.ravel(), atol=0.03)
+        runtime_crop(pyramid, box, 1.5, side, crop := np.zeros(expected.size + 16, np.uint8))
+        errors = np.abs(crop[: expected.size] - expected.ravel().astype(int))
+        assert errors.max() <= 8  # the runtime's samples lie on a grid
+        assert errors.mean() < 0.6

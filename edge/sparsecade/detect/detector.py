@@ -11,6 +11,8 @@ from sparsecade.detect.detections import NOTHING, Detection, Detections
 from sparsecade.detect.methods import CascadeAlone, CascadeAndVerifier, Found
 from sparsecade.errors import InputError, OptionError
 from sparsecade.io.arrays import checked_pixels
+from sparsecade.jit import kernel
+from sparsecade.jit.sorting import falling_order
 from sparsecade.model.loading import load_model
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 
@@ -31,6 +33,20 @@ def _checked_crops(crops: Sequence[np.ndarray]) -> list[np.ndarray]:
     if not all(crop.size for crop in checked):
         raise InputError("a crop has no pixels")
     return checked
+
+
+@kernel
+def _sorted_from(boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, threshold: float) -> Found:
+    """What reaches the threshold, surest first."""
+    order, count = falling_order(scores), 0
+    kept = np.empty_like(boxes), np.empty_like(scores), np.empty_like(classes)
+    for at in order:
+        if scores[at] < threshold:
+            break
+        for column in range(4):
+            kept[0][count, column] = boxes[at, column]
+        kept[1][count], kept[2][count], count = scores[at], classes[at], count + 1
+    return kept[0][:count], kept[1][:count], kept[2][:count]
 
 
 class Detector:
@@ -137,12 +153,8 @@ class Detector:
         return self._surest_first(self._method.refine(checked_pixels(image), boxes), threshold)
 
     def _surest_first(self, found: Found, threshold: float | None) -> Detections:
-        boxes, scores, classes = found
-        if not len(scores):
-            return NOTHING
-        order = (-scores).argsort(kind="stable")
-        order = order[scores[order] >= (self.threshold if threshold is None else threshold)]
-        return Detections(boxes[order], scores[order], self._labels[classes[order]])
+        boxes, scores, classes = _sorted_from(*found, float(self.threshold if threshold is None else threshold))
+        return Detections(boxes, scores, self._labels[classes]) if len(scores) else NOTHING
 
     def classify(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """Whether each crop, taken whole, shows an object."""
@@ -154,5 +166,5 @@ class Detector:
 
     def warm_up(self) -> None:
         """Compile or load every kernel, so that no image waits for one."""
-        self.find(np.zeros((512, 512), np.uint8))
+        self.find(np.zeros((512, 512, 3), np.uint8))
         self._method.warm_up()

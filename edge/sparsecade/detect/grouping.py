@@ -114,4 +114,4 @@ def vote(
     """The boxes, scores and class numbers that a cascade gives alone, in an image of this shape."""
     groups = group(hits, hits["rank"].argsort(), min_hits, shape[1], shape[0])
     evidence = groups[:, 4]
-    return groups[:, :4].astype(np.int64), evidence / (evidence + halfway), np.zeros(len(groups), np.int64)
+    return groups[:, :4].astype(np.int64, order="C"), evidence / (evidence + halfway), np.zeros(len(groups), np.int64)

@@ -1,6 +1,7 @@
 """The two ways from an image to scored boxes: the cascade alone, and the cascade before a verifier."""
 
 import functools
+import threading
 from collections.abc import Sequence
 
 import cv2
@@ -14,6 +15,7 @@ from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.looks import Judge
 from sparsecade.io.arrays import as_grey
 from sparsecade.jit import kernel
+from sparsecade.jit.pixels import flat_pixels, grey_row
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # boxes, scores and class numbers, in no set order
@@ -60,6 +62,24 @@ class CascadeAlone:
         return patches
 
 
+@kernel
+def _to_grey(pixels: np.ndarray, grey: np.ndarray) -> None:
+    grey_row(pixels, 3, grey)
+
+
+class _Grey(threading.local):
+    """A thread's grey copy of its last image. OpenCV would start threads of its own, and clear fresh memory."""
+
+    def __init__(self) -> None:
+        self._pixels = np.empty(0, np.uint8)
+
+    def of(self, image: np.ndarray) -> np.ndarray:
+        if len(self._pixels) < (size := image.size // 3):
+            self._pixels = np.empty(size, np.uint8)
+        _to_grey(flat_pixels(image), grey := self._pixels[:size])
+        return grey.reshape(image.shape[:2])
+
+
 class CascadeAndVerifier:
     """The cascade proposes, and the verifier decides."""
 
@@ -67,10 +87,13 @@ class CascadeAndVerifier:
         assert model.verifier
         self._proposer = Proposer(model.window, model.views, model.sizes, min_size, max_size, threads)
         self._judge = Judge(model.verifier)
+        self._grey = _Grey()
         self._narrowest, self._widest = float(min_size or 0), float(max_size or np.inf)
 
     def find(self, image: np.ndarray, regions: np.ndarray | None, reach: float, known: np.ndarray | None) -> Found:
-        proposals = self._proposer.propose(image, regions, reach)
+        scanned = self._grey.of(image) if regions is None and image.ndim == 3 else image  # once, for all who read grey
+        image = image if self._judge.verifier.channels == 3 else scanned
+        proposals = self._proposer.propose(scanned, regions, reach)
         if not len(proposals):
             return np.empty((0, 4), np.int64), np.empty(0), np.empty(0, np.int64)
         objects = self._judge.decide(image, proposals, None if known is None else _as_candidates(known))
@@ -90,6 +113,7 @@ class CascadeAndVerifier:
         image, box = np.zeros((8, 8), np.uint8), np.ones((1, 4))
         self._judge.decide(image, _as_candidates(box), _as_candidates(8 * box))
         self.refine(image, box)
+        self.find(image, np.array([[0, 0, 8, 8, 0, 8]]), 0.5, None)
 
 
 @kernel

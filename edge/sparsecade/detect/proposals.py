@@ -8,6 +8,8 @@ import numpy as np
 
 from sparsecade.detect.cascade.grid import STEPS, scales
 from sparsecade.detect.cascade.scanner import Scanner
+from sparsecade.jit import kernel
+from sparsecade.jit.sorting import falling_order
 from sparsecade.model.schema import Sizes, View
 
 PROPOSING_STEPS = range(0, STEPS, 2)  # the verifier moves boxes, so two scales in an octave are enough
@@ -25,6 +27,23 @@ def size_range(sizes: Sizes, shape: tuple[int, ...]) -> tuple[float, float]:
     """The sizes to seek in an image: the training objects' both in pixels and as shares of their pictures."""
     whole = math.sqrt(shape[0] * shape[1])
     return min(sizes.pixels[0], sizes.shares[0] * whole), max(sizes.pixels[1], sizes.shares[1] * whole)
+
+
+@kernel
+def _as_proposals(hits: np.ndarray) -> np.ndarray:
+    keys, proposals = np.empty(len(hits), np.uint64), np.empty((min(len(hits), MAX_PROPOSALS), 5), np.float32)
+    for at in range(len(hits)):
+        keys[at] = ~hits[at].rank
+    order = falling_order(keys)
+    for at in range(len(proposals)):
+        hit = hits[order[at]]
+        for axis in range(2):
+            proposals[at, axis], proposals[at, 2 + axis] = (
+                hit.box[axis] + hit.box[2 + axis] / 2,
+                hit.box[2 + axis] / SURROUND,
+            )
+        proposals[at, 4] = hit.margin
+    return proposals
 
 
 class Proposer:
@@ -56,12 +75,7 @@ class Proposer:
             scanner.hits(image, self._scales(window, image.shape[:2]), regions, reach)
             for window, scanner in self._scanners.items()
         ]
-        hits = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        order = hits["rank"].argsort(kind="stable" if len(parts) > 1 else None)[:MAX_PROPOSALS]
-        boxes, proposals = hits["box"][order], np.empty((len(order), 5), np.float32)
-        proposals[:, :2], proposals[:, 2:4] = boxes[:, :2] + boxes[:, 2:] / 2, boxes[:, 2:] / SURROUND
-        proposals[:, 4] = hits["margin"][order]
-        return proposals
+        return _as_proposals(np.concatenate(parts) if len(parts) > 1 else parts[0])
 
     def scales_for(self, window: tuple[int, int], shape: tuple[int, int]) -> range:
         """The scales at which a window scans an image. They depend on its area alone, which ONNX export relies on."""

@@ -3,6 +3,7 @@
 Every CPU gives the same result. Nothing here checks an index.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,13 @@ from sparsecade.jit.lanes import BYTE, INT, INT_VECTOR, INTS, LANES, QUAD, addre
 WINDOW = 16  # the bytes that one shuffle chooses from
 NO_BYTE = 0x80  # picks 0 instead
 _SHORT = ir.IntType(16)
+_ARM_WITH_DOT_PRODUCT = re.compile(r"cortex-(a55|a7[5-8]|a[57]\d\d|x\d)|neoverse|apple-m")  # LLVM may list no feature
 
 
 def _as(builder: Any, vector: Any, element: ir.IntType) -> Any:
-    return builder.bitcast(vector, ir.VectorType(element, vector.type.count * vector.type.element.width // element.width))
+    return builder.bitcast(
+        vector, ir.VectorType(element, vector.type.count * vector.type.element.width // element.width)
+    )
 
 
 def _by_register(builder: Any, size: int, emit: Callable[..., Any], *vectors: Any) -> Any:
@@ -87,7 +91,8 @@ def pick_bytes(_: Any, array: Any, index: Any, windows: Any, picks: Any) -> Any:
 def _in_one_instruction(context: Any) -> tuple[int, str, ir.IntType] | None:
     """The register size, name and operand type of the CPU's dot product of bytes."""
     if is_arm64(context):
-        return (16, "llvm.aarch64.neon.sdot.v4i32.v16i8", BYTE) if cpu_has(context, "dotprod") else None
+        able = cpu_has(context, "dotprod") or _ARM_WITH_DOT_PRODUCT.match(context.codegen().magic_tuple()[1])
+        return (16, "llvm.aarch64.neon.sdot.v4i32.v16i8", BYTE) if able else None
     if cpu_has(context, "avx512vnni"):
         return 64, "llvm.x86.avx512.vpdpbusd.512", INT
     return (32, "llvm.x86.avx512.vpdpbusd.256", INT) if cpu_has(context, "avxvnni") else None
@@ -96,8 +101,12 @@ def _in_one_instruction(context: Any) -> tuple[int, str, ir.IntType] | None:
 def _two_products(builder: Any, values: Any, weights: Any, half: int) -> Any:
     """For each lane, the products of its first or its last two bytes, as shorts."""
     order = range(half, 2 * values.type.count, 2)
-    pairs = (pick(builder, shorts, shorts, order) for shorts in (_as(builder, each, _SHORT) for each in (values, weights)))
-    return builder.mul(*(builder.sext(_as(builder, each, BYTE), ir.VectorType(_SHORT, 2 * len(order))) for each in pairs))
+    pairs = (
+        pick(builder, shorts, shorts, order) for shorts in (_as(builder, each, _SHORT) for each in (values, weights))
+    )
+    return builder.mul(
+        *(builder.sext(_as(builder, each, BYTE), ir.VectorType(_SHORT, 2 * len(order))) for each in pairs)
+    )
 
 
 @intrinsic

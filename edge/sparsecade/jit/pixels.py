@@ -5,6 +5,13 @@ import numpy as np
 from sparsecade.jit import inline
 
 
+def flat_pixels(image: np.ndarray) -> np.ndarray:
+    """A contiguous image as kernels take it: read-only, or numba would compile once for each kind of array."""
+    pixels = image.ravel()
+    pixels.setflags(write=False)
+    return pixels
+
+
 @inline
 def grey_row(pixels: np.ndarray, channels: int, grey: np.ndarray) -> None:
     """Fill `grey` from flat grey or BGR pixels."""

@@ -36,10 +36,12 @@ def _keep_apart(candidates: Value, floor: float, overlap: float, count: Value | 
 
 
 def _move(candidates: Value, outputs: Value, carry: float, image_size: Value) -> Value:
+    """In 64 bits, as in the numba runtime: a box's last bit can tip a level of its next crop."""
+    candidates, outputs, image_size = (each.cast(np.float64) for each in (candidates, outputs, image_size))
     shifts, sizes = outputs[:, 1:BOX_OUTPUTS].clip(-MAX_SHIFT, MAX_SHIFT), candidates[:, 2:4]
     centres = (candidates[:, :2] + shifts[:, :2] * sizes).at_least(0).at_most(image_size)
     logits = candidates[:, LOGIT:] * carry + concat(outputs[:, :1], outputs[:, BOX_OUTPUTS:], axis=1) * (1 - carry)
-    return concat(centres, (sizes * op("Exp", shifts[:, 2:])).at_least(MIN_SIDE), logits, axis=1)
+    return concat(centres, (sizes * op("Exp", shifts[:, 2:])).at_least(MIN_SIDE), logits, axis=1).cast(np.float32)
 
 
 def _take_look(planes: Planes, stored: StoredNetwork, look: Look, candidates: Value) -> Value:
@@ -50,7 +52,7 @@ def _take_look(planes: Planes, stored: StoredNetwork, look: Look, candidates: Va
 
     def look_at(boxes: Value) -> Value:
         outputs = run_network(stored, cut_crops(planes, boxes, stored.network), len(planes.pyramids))
-        return _move(boxes, outputs, look.carry, size.cast(np.float32))
+        return _move(boxes, outputs, look.carry, size)
 
     def spend(done: Value, count: Value) -> list[Value]:
         waiting = _keep_apart(candidates, look.floor, look.overlap, count)[done.size() :]

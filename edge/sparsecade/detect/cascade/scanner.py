@@ -1,5 +1,6 @@
 """The scan from Python: an image in, the windows that pass every layer out."""
 
+import functools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from sparsecade.detect.cascade.integral import new_tile
 from sparsecade.detect.cascade.program import Program, pack
 from sparsecade.detect.cascade.tiles import HIT, scan_tiles
 from sparsecade.errors import InputError
+from sparsecade.jit.pixels import flat_pixels
 from sparsecade.model.schema import View
 
 MAX_HITS = 10_000_000
@@ -51,6 +53,7 @@ class Scanner:
         self.refines = any(not layer.coarse for view in views for layer in view.layers)  # or hits are anchors only
         self._program = pack(window, views, steps)
         self._memory = _Memory(self._program)
+        self._all_ranges = functools.lru_cache(16)(self._ranges)
         self._helpers = threads - 1
         self._pool = ThreadPoolExecutor(max(self._helpers, 1), "sparsecade-scan")
 
@@ -58,10 +61,9 @@ class Scanner:
         self, image: np.ndarray, scales: range, regions: np.ndarray | None = None, reach: float = 0.5
     ) -> np.ndarray:
         """The hits, in no set order, in an image from `checked_pixels`. `cell_ranges` explains the regions."""
-        height, width = image.shape[:2]
-        regions = _EVERYWHERE if regions is None else regions
-        sizes, first, stop = self._scanned_sizes, scales.start, scales.stop
-        return self._scan(image, cell_ranges(regions, reach, sizes, first, stop, width, height, self._overhanging))
+        if regions is None:
+            return self._scan(image, self._all_ranges(image.shape[:2], scales))
+        return self._scan(image, self._ranges(image.shape[:2], scales, regions, reach))
 
     def cell_scores(self, patches: np.ndarray, step: int) -> np.ndarray:
         """The score of each window, (n, CELL, CELL), in grey patches that each cover one cell; -inf where it fails."""
@@ -89,13 +91,17 @@ class Scanner:
         margin = (ANCHOR, CELL - 1 - ANCHOR)
         return self.cell_scores(np.pad(patches, ((0, 0), margin, margin), "edge"), step)[:, ANCHOR, ANCHOR]
 
+    def _ranges(
+        self, shape: tuple[int, ...], scales: range, regions: np.ndarray = _EVERYWHERE, reach: float = 0.5
+    ) -> np.ndarray:
+        sizes, (height, width) = self._scanned_sizes, shape
+        return cell_ranges(regions, reach, sizes, scales.start, scales.stop, width, height, self._overhanging)
+
     def _scan(self, image: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         if len(ranges) == 0:
             return np.empty(0, HIT)
-        pixels = image.reshape(-1)
-        pixels.flags.writeable = False  # or numba would compile once for each kind of array
         blocks = self._memory.blocks(image.shape[1], image.shape[0])
-        sum_blocks(pixels, 1 if image.ndim == 2 else 3, ranges, self._program, blocks)
+        sum_blocks(flat_pixels(image), 1 if image.ndim == 2 else 3, ranges, self._program, blocks)
         while True:
             tickets = np.zeros(1, np.int64)
             helpers = [self._pool.submit(self._scan_share, blocks, ranges, tickets) for _ in range(self._helpers)]

@@ -11,6 +11,7 @@ from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_
 from sparsecade.detect.verifier.suppression import LOGIT, best_first, clear_of, keep_apart, move, settle
 from sparsecade.jit import kernel
 from sparsecade.jit.lanes import LANES, aligned
+from sparsecade.jit.pixels import flat_pixels
 from sparsecade.model.verifier import BOX_OUTPUTS, Look, Verifier
 
 USUAL_AREA = 640 * 480  # that a look's budget is meant for; no image gets less
@@ -83,10 +84,8 @@ class Judge:
         levels = _levels(*image.shape[:2], kept)
         if len(buffers.pixels) < (size := levels[-1, START] + LANES):
             buffers.pixels = np.zeros(size, np.uint8)
-        source = image.reshape(-1)
-        source.flags.writeable = False  # or numba would compile once for each kind of array
         spans = np.zeros((levels[-1, FIRST_ROW], 2), np.int32)
-        return Pyramid(source, channels, kept, levels, buffers.pixels, spans)
+        return Pyramid(flat_pixels(image), channels, kept, levels, buffers.pixels, spans)
 
     def look_at(self, pyramid: Pyramid, candidates: np.ndarray, look: Look) -> np.ndarray:
         """Every candidate after the look, in the same order."""

@@ -11,7 +11,19 @@ from sparsecade.detect.verifier.crops import cut
 from sparsecade.detect.verifier.pyramid import Pyramid
 from sparsecade.jit import inline
 from sparsecade.jit.byte_lanes import dot_product, store_bytes
-from sparsecade.jit.lanes import LANES, Lanes, aligned, as_float, clamp, has_wide_registers, load, spread, store, to_float, to_int
+from sparsecade.jit.lanes import (
+    LANES,
+    Lanes,
+    aligned,
+    as_float,
+    clamp,
+    has_wide_registers,
+    load,
+    spread,
+    store,
+    to_float,
+    to_int,
+)
 from sparsecade.model.verifier import INPUT_ZERO, MAX_LEVEL, Network
 
 GROUP = 6  # pixels in the registers, and crops in a batch
@@ -110,7 +122,14 @@ def _convolve_block(
     second = block[np.uint64((runs * run // 4 + _HEAD) * LANES if paired else 0) :]
     for pixel in range(0, pixels, GROUP):
         here = places[np.uint64(pixel) :]
-        at = (np.intp(here[0]), np.intp(here[1]), np.intp(here[2]), np.intp(here[3]), np.intp(here[4]), np.intp(here[5]))
+        at = (
+            np.intp(here[0]),
+            np.intp(here[1]),
+            np.intp(here[2]),
+            np.intp(here[3]),
+            np.intp(here[4]),
+            np.intp(here[5]),
+        )
         sums, more = _six(load(block, 0, None)), _six(load(second, 0, None))
         offset, stop = 0, run
         for row in range(_HEAD, _HEAD + runs * run // 4):

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparsecade.detect.verifier.pyramid import HEIGHT, WIDTH
 from sparsecade.jit import inline, kernel
+from sparsecade.jit.sorting import falling_order
 
 LOGIT = 4
 MAX_SHIFT = 1.0  # of a box in one look: in its own sizes for the centre, and as a logarithm for the size
@@ -49,17 +50,8 @@ def _copy_row(source: np.ndarray, target: np.ndarray) -> None:
 @kernel
 def best_first(candidates: np.ndarray) -> np.ndarray:
     """The rows by falling logit. Equal ones keep their order."""
-    count, run = len(candidates), 1
-    order, merged, rows = np.arange(count), np.arange(count), np.empty_like(candidates)
-    while run < count:  # a merge sort; numba's own takes seconds to compile
-        for start in range(0, count, 2 * run):
-            i, j, stop = start, start + run, min(start + 2 * run, count)
-            for at in range(start, stop):
-                later = j < stop and (i == start + run or candidates[order[j], LOGIT] > candidates[order[i], LOGIT])
-                merged[at] = order[j if later else i]
-                i, j = i + (not later), j + later
-        order, merged, run = merged, order, 2 * run
-    for at in range(count):
+    order, rows = falling_order(candidates[:, LOGIT]), np.empty_like(candidates)
+    for at in range(len(order)):
         _copy_row(candidates[order[at]], rows[at])
     return rows
 
