@@ -1,4 +1,4 @@
-"""Check the dot product of bytes on this CPU, and print its assembly. `cpus.py` runs it where that is all that differs."""
+"""Check the dot product of bytes on this CPU, and print its assembly. `cpus.py` runs it."""
 
 import sys
 

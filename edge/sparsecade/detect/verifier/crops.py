@@ -1,5 +1,7 @@
 """A box with its surroundings, squeezed to a square and normalised, as a network takes it."""
 
+from typing import Any
+
 import numpy as np
 
 from sparsecade.detect.verifier.pyramid import HEIGHT, WIDTH, Pyramid, fill, level_for, level_pixels
@@ -32,7 +34,7 @@ def normalise(crop: np.ndarray, count: int) -> None:
 
 
 @inline
-def _place(centre: float, step: float, index: int, side: int, length: int) -> tuple[int, int, int]:
+def _place(centre: float, step: float, index: int, side: int, length: int) -> tuple[Any, Any, Any]:
     """The pixels before and after a sample, and the second's share. Beyond the image, its edge is repeated."""
     position = min(max(centre + (index + 0.5 - side / 2) * step - 0.5, 0.0), length - 1.0)
     subpixel = np.uint32(np.int32(position * SUBPIXELS + 0.5))

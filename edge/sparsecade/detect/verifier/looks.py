@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from sparsecade.detect.verifier.suppression import LOGIT, best_first, clear_of, 
 from sparsecade.jit import kernel
 from sparsecade.jit.lanes import LANES, aligned
 from sparsecade.jit.pixels import flat_pixels
-from sparsecade.model.verifier import BOX_OUTPUTS, Look, Verifier
+from sparsecade.model.verifier import Look, Verifier
 
 USUAL_AREA = 640 * 480  # that a look's budget is meant for; no image gets less
 MAX_AREAS = 64  # the budget grows with the image up to this many times that area
@@ -60,7 +61,7 @@ def look_within_budget(
         seen = len(chosen)
         if seen < count or not per_object:
             break
-        count = budget + per_object * len(keep_apart(best_first(done[:seen]), 0.0, DISTINCT, np.int64(MAX_OBJECTS)))
+        count = budget + per_object * len(keep_apart(best_first(done[:seen]), 0.0, DISTINCT, min(seen, MAX_OBJECTS)))
     return done[:seen]
 
 
@@ -125,6 +126,6 @@ class Judge:
         box = np.array([[width / 2, height / 2, width, height, 0]], np.float32)
         return float(self.refine(image, box, looks=1)[0, LOGIT])
 
-    def _look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look, *rules: float) -> np.ndarray:
+    def _look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look, *rules: Any) -> np.ndarray:
         network = self._networks[look.network]
         return look_within_budget(candidates, *rules, float(look.carry), self._buffers.levels, *network, *pyramid)

@@ -1,4 +1,4 @@
-"""An image and its halvings, in colour if both it and the networks are. Only the parts that a crop reads are computed."""
+"""An image and its halvings, in colour if both it and the networks are. Only what a crop reads is computed."""
 
 from typing import NamedTuple
 

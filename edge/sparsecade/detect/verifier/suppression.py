@@ -96,7 +96,7 @@ def keep_apart(candidates: np.ndarray, floor: float, overlap: float, count: int)
 
 @inline
 def move(candidates: np.ndarray, outputs: np.ndarray, carry: float, level: np.ndarray, moved: np.ndarray) -> None:
-    """Fill `moved` with the candidates after a look that gave these outputs. Centres stay in a pyramid's first level."""
+    """Fill `moved` with the candidates after a look that gave these outputs. Centres stay in the `level`."""
     for i in range(len(candidates)):
         for axis, side in enumerate((level[WIDTH], level[HEIGHT])):
             shift = min(max(outputs[i, 1 + axis], -MAX_SHIFT), MAX_SHIFT)

@@ -48,7 +48,7 @@ def _clipped_relu(values: Any) -> Any:
 
 
 def forward(shape: Shape, weights: Weights, crops: Any, *, folded: bool = False) -> tuple[Any, Moments]:
-    """The outputs for a batch of levels, which also normalises itself unless the weights are `folded`; and its moments."""
+    """The outputs for a batch of levels, which normalises itself unless the weights are `folded`; and its moments."""
     moments, crops = [], (jnp.asarray(crops, jnp.float32) - INPUT_ZERO) / LEVELS_PER_UNIT
     for (size, stride, outputs), layer in zip(shape.layers, weights, strict=False):
         patches = _patches(crops, size, stride)
