@@ -72,7 +72,7 @@ def extreme_model(seed, channels, window, side, scale):
 
 
 def main():
-    for module, names in ((scanner, "sum_blocks scan_tiles"), (looks, "run_network keep_apart move settle")):
+    for module, names in ((scanner, "sum_blocks scan_tiles"), (looks, "look_within_budget settle")):
         for name in names.split():
             setattr(module, name, guarding(getattr(module, name)))
     windows = [

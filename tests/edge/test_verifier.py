@@ -18,6 +18,7 @@ from sparsecade.detect.boxes import intersection, iou
 from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.looks import USUAL_AREA, Judge
 from sparsecade.detect.verifier.suppression import best_first, keep_apart, settle
+from sparsecade.errors import InputError
 from sparsecade.model.schema import Sizes
 from synthetic_people import BOX, face
 from verifier_models import SQUARE, picture, random_verified_model, random_verifier, squares, squares_model
@@ -97,6 +98,12 @@ def test_the_stored_model_of_version_2_finds_what_it_always_did():
     stored = json.loads((FIXTURES / "v2/detections.json").read_bytes())
     assert len(oracle.propose(detector.model, image)) == stored["proposals"]
     assert_same(detector.detect(image), [(each["box"], each["score"], each["label"]) for each in stored["detections"]])
+
+
+@pytest.mark.parametrize("box", [(5, 5, -20, -20), (np.nan, 5, 20, 20), (5, 5, np.inf, 20)])
+def test_an_impossible_box_is_refused(box):
+    with pytest.raises(InputError, match="a box"):
+        Detector(squares_model()).refine(picture(0, 40, 40), np.array([box]))
 
 
 def test_earlier_images_and_other_threads_change_nothing():

@@ -13,16 +13,21 @@ from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.detect.grouping import vote
 from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.looks import Judge
+from sparsecade.errors import InputError
 from sparsecade.io.arrays import as_grey
 from sparsecade.jit import kernel
 from sparsecade.jit.pixels import flat_pixels, grey_row
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 
+_FAR = 1e9  # pixels
 Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # boxes, scores and class numbers, in no set order
 
 
 def _as_candidates(boxes: np.ndarray) -> np.ndarray:
-    return np.array([(x + w / 2, y + h / 2, w, h, 0) for x, y, w, h in boxes.tolist()], np.float32).reshape(-1, 5)
+    rows = boxes.tolist()
+    if not all(w >= 0 and h >= 0 and abs(x) + abs(y) + w + h < _FAR for x, y, w, h in rows):
+        raise InputError("a box has a negative size, or lies nowhere near the image")
+    return np.array([(x + w / 2, y + h / 2, w, h, 0) for x, y, w, h in rows], np.float32).reshape(-1, 5)
 
 
 class CascadeAlone:
@@ -64,7 +69,7 @@ class CascadeAlone:
 
 @kernel
 def _to_grey(pixels: np.ndarray, grey: np.ndarray) -> None:
-    grey_row(pixels, 3, grey)
+    grey_row(pixels, grey)
 
 
 class _Grey(threading.local):

@@ -30,6 +30,15 @@ def size_range(sizes: Sizes, shape: tuple[int, ...]) -> tuple[float, float]:
 
 
 @kernel
+def _with_window_widths(regions: np.ndarray) -> np.ndarray:
+    result = np.empty_like(regions)
+    for row in range(len(regions)):
+        for column, factor in enumerate((1.0, 1.0, 1.0, 1.0, SURROUND / SLACK, SURROUND * SLACK)):
+            result[row, column] = min(max(regions[row, column] * factor, -(2.0**40)), 2.0**40)
+    return result
+
+
+@kernel
 def _as_proposals(hits: np.ndarray) -> np.ndarray:
     keys, proposals = np.empty(len(hits), np.uint64), np.empty((min(len(hits), MAX_PROPOSALS), 5), np.float32)
     for at in range(len(hits)):
@@ -67,10 +76,7 @@ class Proposer:
 
     def propose(self, image: np.ndarray, regions: np.ndarray | None = None, reach: float = 0.5) -> np.ndarray:
         """Rows of centre, size and margin, best first. The widths in `regions` are those of objects."""
-        if regions is not None:
-            regions = (
-                (regions * (1, 1, 1, 1, SURROUND / SLACK, SURROUND * SLACK)).clip(-(2**40), 2**40).astype(np.int64)
-            )
+        regions = None if regions is None else _with_window_widths(regions)
         parts = [
             scanner.hits(image, self._scales(window, image.shape[:2]), regions, reach)
             for window, scanner in self._scanners.items()

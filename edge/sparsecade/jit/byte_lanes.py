@@ -98,15 +98,20 @@ def _in_one_instruction(context: Any) -> tuple[int, str, ir.IntType] | None:
     return (32, "llvm.x86.avx512.vpdpbusd.256", INT) if cpu_has(context, "avxvnni") else None
 
 
-def _two_products(builder: Any, values: Any, weights: Any, half: int) -> Any:
-    """For each lane, the products of its first or its last two bytes, as shorts."""
-    order = range(half, 2 * values.type.count, 2)
-    pairs = (
-        pick(builder, shorts, shorts, order) for shorts in (_as(builder, each, _SHORT) for each in (values, weights))
-    )
-    return builder.mul(
-        *(builder.sext(_as(builder, each, BYTE), ir.VectorType(_SHORT, 2 * len(order))) for each in pairs)
-    )
+def _repeated(builder: Any, place: Any, element: ir.IntType, index: int = 0) -> Any:
+    """One number from memory, once for each lane."""
+    number = builder.load(builder.gep(builder.bitcast(place, element.as_pointer()), [INT(index)]), align=1)
+    vector = builder.insert_element(ir.VectorType(element, LANES)(None), number, INT(0))
+    return pick(builder, vector, vector, [0] * LANES)
+
+
+def _sums_of_two(builder: Any, place: Any, weights: Any) -> Any:
+    """In each lane's two halves, the products of its first and third byte, and of its second and fourth."""
+    shorts, products = _as(builder, weights, _SHORT), []
+    for half in (0, 1):
+        pairs = _repeated(builder, place, _SHORT, half), pick(builder, shorts, shorts, range(half, 2 * LANES, 2))
+        products.append(builder.mul(*(builder.sext(_as(builder, each, BYTE), shorts.type) for each in pairs)))
+    return _as(builder, builder.add(*products), INT)
 
 
 @intrinsic
@@ -118,8 +123,7 @@ def dot_product(_: Any, sums: Any, array: Any, index: Any, weights: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         place = address(context, builder, array, arguments[1], arguments[2], 4)
-        word = builder.insert_element(INT_VECTOR(None), builder.bitcast(builder.load(place, align=1), INT), INT(0))
-        vectors = arguments[0], pick(builder, word, word, [0] * LANES), arguments[3]
+        vectors = arguments[0], _repeated(builder, place, INT), arguments[3]
 
         if instruction := _in_one_instruction(context):
             size, name, operand = instruction
@@ -129,21 +133,39 @@ def dot_product(_: Any, sums: Any, array: Any, index: Any, weights: Any) -> Any:
 
             return _by_register(builder, size, whole, *vectors)
 
-        def in_steps(sums: Any, values: Any, weights: Any) -> Any:
-            shorts = ir.VectorType(_SHORT, 2 * sums.type.count)
-            if x86:
-                pairs = call(builder, x86[2], shorts, _as(builder, values, BYTE), _as(builder, weights, BYTE))
-                return builder.add(sums, call(builder, x86[3], sums.type, pairs, shorts([1] * shorts.count)))
-            pairs = builder.add(*(_two_products(builder, values, weights, half) for half in (0, 1)))
-            if is_arm64(context):
-                return builder.add(sums, call(builder, "llvm.aarch64.neon.saddlp.v4i32.v8i16", sums.type, pairs))
-            halves = (pick(builder, pairs, pairs, range(half, shorts.count, 2)) for half in (0, 1))
-            return builder.add(sums, builder.add(*(builder.sext(each, sums.type) for each in halves)))
+        if x86 := _x86_bytes(context):
+            size, _, of_bytes, of_shorts = x86
+            ones = ir.VectorType(_SHORT, size // 2)([1] * (size // 2))
 
-        x86 = _x86_bytes(context)
-        return _by_register(builder, x86[0] if x86 else 16, in_steps, *vectors)
+            def in_steps(sums: Any, *factors: Any) -> Any:
+                pairs = call(builder, of_bytes, ones.type, *(_as(builder, each, BYTE) for each in factors))
+                return builder.add(sums, call(builder, of_shorts, sums.type, pairs, ones))
+
+            return _by_register(builder, size, in_steps, *vectors)
+
+        def add_halves(sums: Any, pairs: Any) -> Any:
+            if is_arm64(context):
+                name = "llvm.aarch64.neon.saddlp.v4i32.v8i16"
+                return builder.add(sums, call(builder, name, sums.type, _as(builder, pairs, _SHORT)))
+            half = sums.type([16] * QUAD)
+            return builder.add(
+                sums, builder.add(builder.ashr(builder.shl(pairs, half), half), builder.ashr(pairs, half))
+            )
+
+        return _by_register(builder, 16, add_halves, arguments[0], _sums_of_two(builder, place, arguments[3]))
 
     return INTS(INTS, array, types.intp, INTS), emit
+
+
+@intrinsic
+def sums_in_registers(_: Any) -> Any:
+    """How many vectors of sums the registers hold beside a `dot_product`. It is known when the kernel is compiled."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        roomy = cpu_has(context, "avx2") or _in_one_instruction(context)
+        return context.get_constant(types.intp, 12 if cpu_has(context, "avx512bw") else 6 if roomy else 3)
+
+    return types.intp(), emit
 
 
 @intrinsic

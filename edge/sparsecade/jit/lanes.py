@@ -205,16 +205,6 @@ def total(_: Any, values: Any) -> Any:
 
 
 @intrinsic
-def has_wide_registers(_: Any) -> Any:
-    """Whether one register holds all the lanes. It is known when the kernel is compiled."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.get_constant(types.boolean, cpu_has(context, "avx512f"))
-
-    return types.boolean(), emit
-
-
-@intrinsic
 def clamp(_: Any, values: Any, low: Any, high: Any) -> Any:
     """Each float held between two bounds. No lane may be NaN."""
 

@@ -13,12 +13,8 @@ def flat_pixels(image: np.ndarray) -> np.ndarray:
 
 
 @inline
-def grey_row(pixels: np.ndarray, channels: int, grey: np.ndarray) -> None:
-    """Fill `grey` from flat grey or BGR pixels."""
-    if channels == 1:
-        for x in range(len(grey)):
-            grey[x] = pixels[x]
-    else:
-        for x in range(len(grey)):  # the weights of OpenCV's BGR2GRAY
-            weighted = np.int32(pixels[3 * x]) * 3735 + np.int32(pixels[3 * x + 1]) * 19235
-            grey[x] = np.uint32(weighted + np.int32(pixels[3 * x + 2]) * 9798 + 16384) >> 15
+def grey_row(pixels: np.ndarray, grey: np.ndarray) -> None:
+    """Fill `grey` from flat BGR pixels, with the weights of OpenCV's BGR2GRAY."""
+    for x in range(len(grey)):
+        weighted = np.int32(pixels[3 * x]) * 3735 + np.int32(pixels[3 * x + 1]) * 19235
+        grey[x] = np.uint32(weighted + np.int32(pixels[3 * x + 2]) * 9798 + 16384) >> 15

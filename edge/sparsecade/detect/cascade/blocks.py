@@ -60,15 +60,15 @@ def _find_spans(ranges: np.ndarray, program: Program, blocks: Blocks, spans: np.
 
 
 @inline
-def _fill(pixels: np.ndarray, channels: int, blocks: Blocks, spans: np.ndarray) -> None:
+def _fill(pixels: np.ndarray, grey: np.ndarray, blocks: Blocks, spans: np.ndarray) -> None:
     for row in range(blocks.height):  # each row of sums follows the rows that it needs, while they are in the cache
         octave, y = 0, row
         while octave < len(spans):
             width, left, right = blocks.width >> octave, spans[octave, y, 0], spans[octave, y, 1]
             at, count = y * width + left, right - left
-            if count > 0 and octave == 0:
-                grey_row(pixels[at * channels :], channels, blocks.grey[at : at + count])
-            elif count > 0:
+            if count > 0 and octave == 0 and len(grey):
+                grey_row(pixels[at * 3 :], grey[at : at + count])
+            elif count > 0 and octave > 0:
                 at += octave_start(blocks, octave)
                 pitch = blocks.width >> (octave - 1)
                 source = 2 * (y * pitch + left)
@@ -83,8 +83,11 @@ def _fill(pixels: np.ndarray, channels: int, blocks: Blocks, spans: np.ndarray) 
 
 
 @kernel
-def sum_blocks(pixels: np.ndarray, channels: int, ranges: np.ndarray, program: Program, blocks: Blocks) -> None:
-    """Fill `blocks` from flat grey or BGR pixels, under the cells in `ranges`, which must not be empty."""
+def sum_blocks(pixels: np.ndarray, grey: np.ndarray, ranges: np.ndarray, program: Program, blocks: Blocks) -> None:
+    """Fill `blocks` under the cells in `ranges`, which must not be empty.
+
+    For flat BGR `pixels`, `grey` is the memory behind `blocks.grey`. A grey image is that itself, and `grey` is empty.
+    """
     spans = np.empty((ranges[len(ranges) - 1, 0] // STEPS + 1, blocks.height, 2), np.int32)
     _find_spans(ranges, program, blocks, spans)
-    _fill(pixels, channels, blocks, spans)
+    _fill(pixels, grey, blocks, spans)

@@ -5,6 +5,8 @@ and its windows lie on a lattice of that unit, so an octave reads the integral i
 A cell is a block of 4x4 neighbouring windows. Coarse layers judge a whole cell by one window, its anchor.
 """
 
+import functools
+
 import numpy as np
 
 from sparsecade.jit import kernel
@@ -27,10 +29,15 @@ def lattice_windows(window: tuple[int, int]) -> np.ndarray:
     return np.array([scaled_window(window, ratio) for ratio in RATIOS])
 
 
+@functools.lru_cache(64)
+def _widths(window: tuple[int, int]) -> np.ndarray:
+    sizes = np.concatenate([lattice_windows(window) << octave for octave in range(10)])
+    return sizes[sizes.prod(axis=1) <= LARGEST_AREA, 0]
+
+
 def scales(window: tuple[int, int], min_size: int | None = None, max_size: int | None = None) -> range:
     """The scales whose widths lie between the two sizes, or else the one nearest to them."""
-    sizes = np.concatenate([lattice_windows(window) << octave for octave in range(10)])
-    widths = sizes[sizes.prod(axis=1) <= LARGEST_AREA, 0]
+    widths = _widths(window)
     low, high = min_size or 1, max_size or int(widths[-1])
     inside = np.flatnonzero((widths >= low) & (widths <= high))
     if len(inside) == 0:

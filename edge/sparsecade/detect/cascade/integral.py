@@ -77,38 +77,39 @@ def _read_line(row: np.ndarray, left: int, line: np.ndarray) -> None:
 
 
 @inline
-def _advance(tile: Tile, x: int, above: int, here: int, per_pixel: Lanes, row: Lanes, row_squares: Lanes) -> tuple:
+def _advance(tile: Tile, x: int, places: tuple, per_pixel: Lanes, row: Lanes, row_squares: Lanes) -> tuple:
     values = load(tile.line, x, None)
     means = to_float(values) * per_pixel
     row, row_squares = running_sum(values, row), running_sum(to_int(means * means), row_squares)
-    sums = row + load(tile.sums, above + x, None)
-    store(tile.sums, here + x, None, sums)
+    above, here, refines = places
+    sums = row + load(tile.sums, above * refines + x, None)  # only fine layers need more than its latest row
+    store(tile.sums, here * refines + x, None, sums)
     store(tile.squares, here + x, None, row_squares + load(tile.squares, above + x, None))
     return sums, row, row_squares
 
 
 @inline
 def integrate(
-    blocks: Blocks, octave: int, left: int, top: int, columns: int, rows: int, pitch: int, tile: Tile
+    blocks: Blocks, octave: int, left: int, top: int, columns: int, rows: int, program: Program, tile: Tile
 ) -> None:
     """Integrate `columns` by `rows` lattice points, from the point (left, top) on."""
     width, height, start = blocks.width >> octave, blocks.height >> octave, octave_start(blocks, octave)
-    per_pixel = spread(1 / (1 << 2 * octave))
+    per_pixel, pitch = spread(1 / (1 << 2 * octave)), program.pitch
     for y in range(rows):
         at = min(max(top + y - 1, 0), height - 1) * width
         if octave == 0:
             _read_line(blocks.grey[at : at + width], left - 1, tile.line[:columns])
         else:
             _read_line(blocks.sums[start + at : start + at + width], left - 1, tile.line[:columns])
-        above, here = max(y - 1, 0) * pitch, y * pitch
+        places = max(y - 1, 0) * pitch, y * pitch, program.refines
         row = row_squares = spread(0)
         for x in range(0, columns, CHUNK):
-            a, row, row_squares = _advance(tile, x, above, here, per_pixel, row, row_squares)
-            b, row, row_squares = _advance(tile, x + LANES, above, here, per_pixel, row, row_squares)
-            c, row, row_squares = _advance(tile, x + 2 * LANES, above, here, per_pixel, row, row_squares)
-            d, row, row_squares = _advance(tile, x + 3 * LANES, above, here, per_pixel, row, row_squares)
+            a, row, row_squares = _advance(tile, x, places, per_pixel, row, row_squares)
+            b, row, row_squares = _advance(tile, x + LANES, places, per_pixel, row, row_squares)
+            c, row, row_squares = _advance(tile, x + 2 * LANES, places, per_pixel, row, row_squares)
+            d, row, row_squares = _advance(tile, x + 3 * LANES, places, per_pixel, row, row_squares)
             a, b, c, d = phases(a, b, c, d)
-            at, plane = here + (x >> 2), pitch >> 2
+            at, plane = y * pitch + (x >> 2), pitch >> 2
             store(tile.split, at, None, a)
             store(tile.split, at + plane, None, b)
             store(tile.split, at + 2 * plane, None, c)

@@ -39,6 +39,7 @@ class Program(NamedTuple):
     pitch: int  # of a tile's integral images
     width: int  # of the largest window on the lattice
     height: int
+    refines: bool  # whether there are fine layers; if not, only anchors can be hits
 
 
 def _offsets(x: np.ndarray, y: np.ndarray, pitch: int, anchor: int | None) -> np.ndarray:
@@ -87,4 +88,4 @@ def pack(window: tuple[int, int], views: Sequence[View], steps: range) -> Progra
                 corners = (_offsets(x, y, pitch, None), _offsets(x, y, pitch, anchor))
                 cascades.append((step, width, height, anchor, *span, *corners, view.weight))
     arrays = np.array(cascades, _CASCADE), np.array(layers, _LAYER), np.concatenate(features)
-    return Program(*arrays, pitch, widest, tallest)
+    return Program(*arrays, pitch, widest, tallest, any(not layer.coarse for view in views for layer in view.layers))

@@ -30,10 +30,13 @@ class _Memory(threading.local):
         self.hits = np.empty(4096, HIT)
         self.grey, self.sums = np.empty(0, np.uint8), np.empty(0, np.int32)
 
-    def blocks(self, width: int, height: int) -> Blocks:
+    def blocks(self, image: np.ndarray, ranges: np.ndarray, program: Program) -> Blocks:
+        (height, width), pixels = image.shape[:2], flat_pixels(image)
         if len(self.grey) < width * height:
             self.grey, self.sums = np.zeros(width * height, np.uint8), np.zeros(width * height // 3 + 1, np.int32)
-        return Blocks(self.grey, self.sums, width, height)
+        grey, target = (pixels, self.grey[:0]) if image.ndim == 2 else (flat_pixels(self.grey), self.grey)
+        sum_blocks(pixels, target, ranges, program, blocks := Blocks(grey, self.sums, width, height))
+        return blocks
 
 
 class Scanner:
@@ -50,8 +53,8 @@ class Scanner:
     ) -> None:
         self.sizes, self.steps, self._overhanging = lattice_windows(window), steps, overhanging
         self._scanned_sizes = self.sizes * np.isin(_ALL_STEPS, steps)[:, None]
-        self.refines = any(not layer.coarse for view in views for layer in view.layers)  # or hits are anchors only
         self._program = pack(window, views, steps)
+        self.refines = self._program.refines
         self._memory = _Memory(self._program)
         self._all_ranges = functools.lru_cache(16)(self._ranges)
         self._helpers = threads - 1
@@ -100,8 +103,7 @@ class Scanner:
     def _scan(self, image: np.ndarray, ranges: np.ndarray) -> np.ndarray:
         if len(ranges) == 0:
             return np.empty(0, HIT)
-        blocks = self._memory.blocks(image.shape[1], image.shape[0])
-        sum_blocks(flat_pixels(image), 1 if image.ndim == 2 else 3, ranges, self._program, blocks)
+        blocks = self._memory.blocks(image, ranges, self._program)
         while True:
             tickets = np.zeros(1, np.int64)
             helpers = [self._pool.submit(self._scan_share, blocks, ranges, tickets) for _ in range(self._helpers)]

@@ -84,11 +84,11 @@ def _queue_windows(program: Program, cascade: Any, tile: Tile, octave: int, anch
             if score == score:
                 anchor = tile.anchors.places[quad] + i
                 at = anchor + anchor % pitch * (CELL - 1)
-                sums = window_sum(tile.sums, at, rows, cascade.corners)
-                squares = window_sum(tile.squares, at, rows, cascade.corners)
-                inverse, alive = normalise(sums, squares, cascade.width * cascade.height, octave)
-                if cascade.first_fine == cascade.stop:
-                    alive = 1 << (ANCHOR * CELL + cascade.anchor)
+                inverse, alive = spread(0.0), 1 << (ANCHOR * CELL + cascade.anchor)
+                if cascade.first_fine < cascade.stop:
+                    sums = window_sum(tile.sums, at, rows, cascade.corners)
+                    squares = window_sum(tile.squares, at, rows, cascade.corners)
+                    inverse, alive = normalise(sums, squares, cascade.width * cascade.height, octave)
                 places = (at, at + rows[1], at + rows[2], at + rows[3])
                 count = enqueue(tile.windows, count, places, inverse, spread(score), alive)
     return count
@@ -154,7 +154,7 @@ def scan_tiles(
                 left, top, columns, rows = _mark_wanted(ranges, octave, tile_left, tile_top, tile.wanted)
                 if columns > 0:
                     across, down = columns * CELL + program.width, rows * CELL + program.height
-                    integrate(blocks, octave, left * CELL, top * CELL, across, down, program.pitch, tile)
+                    integrate(blocks, octave, left * CELL, top * CELL, across, down, program, tile)
                     place = _Place(octave, left, top, width)
                     for index in range(len(program.cascades)):
                         count = _scan_tile(program, program.cascades[index], tile, place, rows, hits, count)

@@ -1,6 +1,6 @@
 """A network packed for the CPU, and the kernel that runs it on the crops of boxes.
 
-Every layer is one convolution of bytes: channels last, lanes across 16 outputs, four inputs and six pixels at once.
+Every layer is one convolution of bytes: channels last, lanes across 16 outputs, four inputs and several pixels at once.
 """
 
 from typing import NamedTuple
@@ -10,14 +10,13 @@ import numpy as np
 from sparsecade.detect.verifier.crops import cut
 from sparsecade.detect.verifier.pyramid import Pyramid
 from sparsecade.jit import inline
-from sparsecade.jit.byte_lanes import dot_product, store_bytes
+from sparsecade.jit.byte_lanes import dot_product, store_bytes, sums_in_registers
 from sparsecade.jit.lanes import (
     LANES,
     Lanes,
     aligned,
     as_float,
     clamp,
-    has_wide_registers,
     load,
     spread,
     store,
@@ -26,7 +25,7 @@ from sparsecade.jit.lanes import (
 )
 from sparsecade.model.verifier import INPUT_ZERO, MAX_LEVEL, Network
 
-GROUP = 6  # pixels in the registers, and crops in a batch
+GROUP = 6  # pixels in the registers at most, and crops in a batch
 _RUNS, _RUN, _PITCH, _OUTPUTS, _PIXELS, _WEIGHTS, _PLACES = range(7)  # the columns of `PackedNetwork.layers`
 _HEAD = 3  # rows before a block's weights
 
@@ -77,27 +76,30 @@ def pack_network(network: Network, channels: int) -> PackedNetwork:
 
 
 @inline
-def _six(value: Lanes) -> tuple:
-    return value, value, value, value, value, value
+def _first_sums(block: np.ndarray) -> tuple:
+    sums = load(block, 0, None)
+    return sums, sums, sums
 
 
 @inline
-def _add_inputs(sums: tuple, source: np.ndarray, at: tuple, offset: int, weights: Lanes) -> tuple:
+def _add_inputs(sums: tuple, source: np.ndarray, places: tuple, offset: int, weights: Lanes) -> tuple:
     return (
-        dot_product(sums[0], source, at[0] + offset, weights),
-        dot_product(sums[1], source, at[1] + offset, weights),
-        dot_product(sums[2], source, at[2] + offset, weights),
-        dot_product(sums[3], source, at[3] + offset, weights),
-        dot_product(sums[4], source, at[4] + offset, weights),
-        dot_product(sums[5], source, at[5] + offset, weights),
+        dot_product(sums[0], source, places[0] + offset, weights),
+        dot_product(sums[1], source, places[1] + offset, weights),
+        dot_product(sums[2], source, places[2] + offset, weights),
     )
+
+
+@inline
+def _three(places: np.ndarray, pixel: int) -> tuple[int, int, int]:
+    return int(places[np.uint64(pixel)]), int(places[np.uint64(pixel + 1)]), int(places[np.uint64(pixel + 2)])
 
 
 @inline
 def _finish(sums: tuple, block: np.ndarray, target: np.ndarray, results: np.ndarray, at: int, outputs: int) -> None:
     """Write levels to `target` or, for the last layer, floats to `results`, which is otherwise empty."""
     gain, offset = as_float(load(block, LANES, None)), as_float(load(block, 2 * LANES, None))
-    for pixel in range(GROUP):
+    for pixel in range(3):
         value = to_float(sums[pixel]) * gain + offset
         if len(results):
             store(results, at + pixel * outputs, None, value)
@@ -117,31 +119,32 @@ def _convolve_block(
     results: np.ndarray,
     paired: bool,
 ) -> None:
-    """Sixteen outputs of every pixel or, if `paired`, thirty-two."""
+    """Sixteen outputs of every pixel or, if `paired`, thirty-two. Six pixels at once, or three if no more fit."""
     runs, run, pitch, outputs = layer[_RUNS], layer[_RUN], layer[_PITCH], layer[_OUTPUTS]
-    second = block[np.uint64((runs * run // 4 + _HEAD) * LANES if paired else 0) :]
-    for pixel in range(0, pixels, GROUP):
-        here = places[np.uint64(pixel) :]
-        at = (
-            np.intp(here[0]),
-            np.intp(here[1]),
-            np.intp(here[2]),
-            np.intp(here[3]),
-            np.intp(here[4]),
-            np.intp(here[5]),
-        )
-        sums, more = _six(load(block, 0, None)), _six(load(second, 0, None))
+    second, six = block[np.uint64((runs * run // 4 + _HEAD) * LANES if paired else 0) :], sums_in_registers() >= 6
+    for pixel in range(0, pixels, 6 if six else 3):
+        near, far = _three(places, pixel), _three(places, pixel + 3 * six)
+        near_sums = far_sums = _first_sums(block)
+        near_more = far_more = _first_sums(second)
         offset, stop = 0, run
         for row in range(_HEAD, _HEAD + runs * run // 4):
-            sums = _add_inputs(sums, source, at, offset, load(block, row * LANES, None))
+            weights, more = load(block, row * LANES, None), load(second, row * LANES, None)
+            near_sums = _add_inputs(near_sums, source, near, offset, weights)
+            if six:
+                far_sums = _add_inputs(far_sums, source, far, offset, weights)
             if paired:
-                more = _add_inputs(more, source, at, offset, load(second, row * LANES, None))
+                near_more = _add_inputs(near_more, source, near, offset, more)
+                far_more = _add_inputs(far_more, source, far, offset, more)
             offset += 4
             if offset == stop:
                 offset, stop = offset - run + pitch, stop + pitch
-        _finish(sums, block, target, results, pixel * outputs + output, outputs)
+        at = pixel * outputs + output
+        _finish(near_sums, block, target, results, at, outputs)
+        if six:
+            _finish(far_sums, block, target, results, at + 3 * outputs, outputs)
         if paired:
-            _finish(more, second, target, results, pixel * outputs + output + LANES, outputs)
+            _finish(near_more, second, target, results, at + LANES, outputs)
+            _finish(far_more, second, target, results, at + LANES + 3 * outputs, outputs)
 
 
 @inline
@@ -157,7 +160,7 @@ def _convolve(
     pixels, rows, output = crops * layer[_PIXELS], layer[_RUNS] * layer[_RUN] // 4 + _HEAD, 0
     while output < layer[_OUTPUTS]:
         block = weights[np.uint64(layer[_WEIGHTS] + output * rows) :]
-        if has_wide_registers() and output + LANES < layer[_OUTPUTS]:
+        if sums_in_registers() >= 12 and output + LANES < layer[_OUTPUTS]:
             _convolve_block(layer, block, places, pixels, output, source, target, results, True)
             output += 2 * LANES
         else:

@@ -83,7 +83,7 @@ def _fill_part(pyramid: Pyramid, level: int, y: int, left: int, right: int) -> N
         at += 2 * (y * pitch + left * channels)
         halve_row(finer[at:], finer[at + pitch :], channels, target)
     else:
-        grey_row(pyramid.source[(y * width + left) * 3 :], 3, target)
+        grey_row(pyramid.source[(y * width + left) * 3 :], target)
 
 
 @inline

@@ -15,7 +15,7 @@ from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_ta
 
 TRUE_SHARE, STRAY_SHARE = 0.45, 0.1  # of a batch: near an object, and anywhere. The rest were handed on.
 HANDED_JITTER = 0.04
-MAX_ERROR, EASY_ODDS = 0.7, 0.01  # a box is drawn by its error, and now and then without one
+MAX_ERROR, EASY_ODDS = 0.7, 0.005  # a box is drawn by its error, and now and then without one
 NEAR_OBJECT_ODDS = 0.2  # against a hard negative with the same error: near an object, much of the error is the label's
 SHEAR = 0.05  # its deviation; too little to change a box
 MAX_IGNORED = 0.35  # the share of a negative that may lie in a box to ignore

@@ -11,7 +11,6 @@ from sparsecade.model.verifier import BOX_OUTPUTS
 from sparsecade_trainer.recipes.verifier.network import Moments, Shape, Weights, forward
 
 RATE, MATRIX_RATE = 0.01, 0.01
-DECAY = 0.15
 WARM_UP = 0.05
 BOX_WEIGHT, CLASS_WEIGHT = 2.0, 1.0
 BOX_KNEE = 0.04  # below this error, a correction's loss is quadratic
@@ -55,7 +54,7 @@ class Learner:
     `pace` scales the rate: a network that starts from trained weights takes smaller steps.
     """
 
-    def __init__(self, shape: Shape, steps: int, pace: float) -> None:
+    def __init__(self, shape: Shape, steps: int, pace: float, decay: float) -> None:
         def schedule(rate: float) -> optax.Schedule:
             return lambda step: pace * rate * jnp.minimum((step + 1) / (WARM_UP * steps), 1) * (1 - step / steps)
 
@@ -65,7 +64,7 @@ class Learner:
                 for layer in weights
             ]
 
-        hidden = optax.contrib.muon(schedule(MATRIX_RATE), beta=0.9, ns_steps=4, weight_decay=DECAY)
+        hidden = optax.contrib.muon(schedule(MATRIX_RATE), beta=0.9, ns_steps=4, weight_decay=decay)
         self._optimiser = optax.multi_transform({"hidden": hidden, "rest": optax.adam(schedule(RATE), b2=0.99)}, kinds)
         self._shape = shape
         self.step = jax.jit(self._step, donate_argnums=0)

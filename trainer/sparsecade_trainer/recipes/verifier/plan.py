@@ -56,7 +56,7 @@ class Course(NamedTuple):
 # The first network sees every proposal, and clears most away. The second sees the few that are left, and twice.
 SCREENING = Course(
     "first network",
-    Shape(24, 1.6, ((4, 2, 16), (3, 2, 32), (3, 2, 48), (2, 1, 64))),
+    Shape(24, 1.6, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 48))),
     Duty(jitters=(0.1, 0.17, 0.25), ramp=(0.2, 0.6)),
     steps=5000,
     batch=128,
@@ -69,12 +69,13 @@ _LARGE = Course(
     batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
 _SMALL = _LARGE._replace(
-    shape=Shape(40, 1.4, ((4, 4, 32), (3, 1, 32), (2, 2, 64), (2, 1, 96), (3, 1, 128))), steps=16000
+    shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128)))
 )
 DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
 # A crop's surroundings are made up. So the networks see little of them, and often see others.
 CROP_CONTEXT, CROP_TRANSPLANTED = 1.05, 0.5
+MAX_GREY = 0.3  # of the crops, that are made grey where many photos are
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 
@@ -98,3 +99,8 @@ LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
 def length_for(objects: int) -> float:
     """The share of a course's steps that this many examples repay."""
     return min((objects / 200) ** 0.3, 1)
+
+
+def decay_for(objects: int) -> float:
+    """The weight decay. Few examples are learnt by heart without it, and many are not even learnt with it."""
+    return 0.15 * min((2000 / objects) ** 0.45, 1)

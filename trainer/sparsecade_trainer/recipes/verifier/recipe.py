@@ -97,6 +97,9 @@ class VerifierRecipe:
             found = replace(found, mirrored=0.5)
         if request.turn is not None:
             found = replace(found, turn=request.turn, flipped=0.0, quarter_turned=0.0, spun=0.0)
+        colourless = float(np.mean([len(photo.shape) == 2 for photo in self.photos.entries]))
+        if channels == 3:  # or grey itself would mark a crop as background
+            found = replace(found, grey=min(max(found.grey, colourless), plan.MAX_GREY))
         if self._from_crops:
             found = replace(found, transplanted=plan.CROP_TRANSPLANTED)
         school.augmentation = replace(found, tilts=tuple(dict.fromkeys(pose.tilt for pose in poses)))

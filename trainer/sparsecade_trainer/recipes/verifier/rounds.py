@@ -17,18 +17,18 @@ from sparsecade.detect.verifier.suppression import LOGIT, keep_apart
 from sparsecade.model.verifier import BOX_OUTPUTS, Network, Verifier
 from sparsecade.parallel import ahead
 from sparsecade_trainer.material.album import Album, fitting
-from sparsecade_trainer.material.photos import Photos
+from sparsecade_trainer.material.photos import Photos, count_objects
 from sparsecade_trainer.progress import bar
 from sparsecade_trainer.recipes.checkpoint import Lesson
 from sparsecade_trainer.recipes.verifier.examples import Examples, Handed
 from sparsecade_trainer.recipes.verifier.learning import Learner
 from sparsecade_trainer.recipes.verifier.network import fresh_weights, stored, unfolded
-from sparsecade_trainer.recipes.verifier.plan import Course
+from sparsecade_trainer.recipes.verifier.plan import Course, decay_for
 from sparsecade_trainer.sampling.cuts import Augmentation
 
 ROUND_STEPS = 1200
 MIN_ROUNDS = 3
-MINED_PIXELS = 200_000_000  # in a round
+MINED_PIXELS = 300_000_000  # in a round
 DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
 _BATCHES = 8  # that are drawn at once
 _NOTHING = np.empty((0, 5), np.float32)
@@ -71,7 +71,7 @@ class School:
         rounds, outputs = max(course.steps // ROUND_STEPS, MIN_ROUNDS), BOX_OUTPUTS + len(self.photos.classes)
         draws = -(-course.steps // (rounds * _BATCHES))
         pixels = sum(photo.shape[0] * photo.shape[1] for photo in self.photos.side(held_out=False))
-        learner = Learner(course.shape, rounds * draws * _BATCHES, pace)
+        learner = Learner(course.shape, rounds * draws * _BATCHES, pace, decay_for(count_objects(self.photos.entries)))
         state = learner.start(fresh_weights(course.shape, self.channels, outputs, np.random.default_rng(seed)))
         if lesson.rounds:
             state = jax.tree.unflatten(jax.tree.structure(state), lesson.arrays())
