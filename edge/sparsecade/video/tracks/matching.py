@@ -11,13 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from sparsecade.detect.detections import Box
+from sparsecade.video.tracks.appearance import look_distance
 from sparsecade.video.tracks.assignment import assign
 from sparsecade.video.tracks.kalman import SIZE_NOISE, centre_and_size
 from sparsecade.video.tracks.track import RECENT, Track
 
-NEW_OBJECT_COST = 8.5  # a pair that costs more is two objects
+NEW_OBJECT_COST = 9.5  # a pair that costs more is two objects
 LOOK_COST, LOOK_NOISE = 3.8, 0.03  # the weight of appearance, and the squared distance that one object's looks reach
-WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 5.0, 3.5, 0.5, 2.0
+SAME_LIGHT = 0.7  # sizes: after a move this long, the relative half of a look counts as much as the absolute one
+WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 6.0, 3.5, 1.0, 2.0
+DEPARTED_COST = 2.0  # of a track that left the picture: who comes in there is more often someone else
+EDGE = 0.1  # sizes from the frame's edge, within which a box touches it
 MAX_DEVIATIONS, MIN_REACH, MAX_REACH = 5.0, 1.5, 6.0  # how far a sighting may be; the last two in sizes
 OVERLAP = 0.75  # of the distance at which two boxes touch: nearer, one shows a part of the other
 MIN_SPEED = 0.3  # sizes a second, under which an object stands
@@ -38,7 +42,7 @@ class Matches(NamedTuple):
 
 
 def match(
-    tracks: Sequence[Track], sightings: Sequence[Sighting], looks: np.ndarray, before: float, now: float, jolted: bool
+    tracks: Sequence[Track], sightings: Sequence[Sighting], looks: np.ndarray, shape: tuple[int, ...], before: float, now: float, jolted: bool
 ) -> Matches:
     """The track of each sighting that has one. After a jolt, places count less and looks not at all."""
     places = sorted((*centre_and_size(each.box), index) for index, each in enumerate(sightings))
@@ -52,6 +56,7 @@ def match(
         hidden, tallness = before - track.seen > RECENT, math.sqrt(max(height, 1) / max(width, 1))
         base = math.log(variance) + math.log(size_variance / SIZE_NOISE**2) / 2 - NEW_OBJECT_COST
         base += HIDDEN_COST * hidden if track.id else UNCONFIRMED_COST * max(1 - track.credit, 0)
+        base += DEPARTED_COST * (hidden and _walked_out(track, shape))
         for u, v, seen_size, index in places[bisect.bisect(places, (x - reach,)) : bisect.bisect(places, (x + reach,))]:
             box, _, label, sure = sightings[index]
             across, down = abs(u - x), abs(v - y)
@@ -63,11 +68,19 @@ def match(
             cost += 3 * math.log1p((across**2 * tallness + down**2 / tallness) / (4 * variance * size * seen_size))
             cost += 4.5 * math.log1p(math.log(seen_size / size) ** 2 / (8 * size_variance))
             if cost < 0 and not jolted:
-                difference = looks[index] - track.look
-                cost += LOOK_COST * math.log1p(float(difference.dot(difference)) / LOOK_NOISE)
+                moved = math.hypot(u - track.filter.x, v - track.filter.y) / size
+                distance = look_distance(looks[index], track.look, moved / (moved + SAME_LIGHT))
+                cost += LOOK_COST * math.log1p(distance / LOOK_NOISE)
             if cost < 0 and not (track.absence and track.absence.check() and not _went_on(track, u, v)):
                 costs.setdefault(row, {})[index] = cost
     return Matches({index: tracks[row] for index, row in assign(costs).items()}, overlapped)
+
+
+def _walked_out(track: Track, shape: tuple[int, ...]) -> bool:
+    """Whether it was last seen at an edge of the frame, and moving towards that."""
+    (x, y, width, height), last = track.box, track.filter
+    edges = (x, -last.across), (y, -last.down), (shape[1] - x - width, last.across), (shape[0] - y - height, last.down)
+    return any(gap <= EDGE * last.size and speed >= MIN_SPEED * last.size for gap, speed in edges)
 
 
 def _went_on(track: Track, x: float, y: float) -> bool:

@@ -16,7 +16,9 @@ from sparsecade.video.zones import ZoneMap
 LIFETIME = 2.8  # of a confirmed track that is not seen
 WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
 
-CONFIRM_SECONDS = 0.15  # at a score of 1. A score near the threshold earns less credit, and a miss costs as much.
+CONFIRM_SECONDS = 0.15  # at the best scores. A miss costs as much as one of them earns.
+FULL_RATE, RATE_POWER = 0.85, 3  # of the way from the threshold to 1. Credit falls steeply below, where false boxes score.
+MAX_CREDIT = 0.7  # that a score earns in one frame: a long wait makes a sighting no surer
 MIN_CREDIT_RATE = 0.053  # confirms a score just at the threshold within 3 s
 LONE_SECONDS, LONE_RATE = 0.75, 0.8  # with frames this far apart, one sighting this far above the threshold is enough
 _SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 2.0  # as far as credit and durations go
@@ -72,7 +74,7 @@ class Tracker:
                 track.filter.correct(sighting.box, now)
                 _note(track, sighting, now)
         elif found:
-            self._take(self._sightings(found), describe(frame, found), now, jolted)
+            self._take(frame, found, now, jolted)
         shown = []
         for track in self.all:
             in_view = zones.follow(track, now) if zones else track.seen == now
@@ -114,10 +116,11 @@ class Tracker:
         rows = zip(found.boxes.tolist(), found.scores.tolist(), found.labels.tolist(), strict=True)
         return [Sighting(tuple(box), score, label, score >= self._threshold) for box, score, label in rows]
 
-    def _take(self, sightings: list[Sighting], looks: np.ndarray, now: float, jolted: bool) -> None:
+    def _take(self, frame: np.ndarray, found: Detections, now: float, jolted: bool) -> None:
         """Give each sighting to its track, or, if it is sure, to a new one."""
+        sightings, looks = self._sightings(found), describe(frame, found)
         unseen = [track for track in self.all if track.seen < now]
-        owners, overlapped = match(unseen, sightings, looks, self._before, now, jolted)
+        owners, overlapped = match(unseen, sightings, looks, frame.shape, self._before, now, jolted)
         for index, (box, score, label, sure) in enumerate(sightings):
             if (track := owners.get(index)) is None:
                 if not sure:
@@ -137,10 +140,15 @@ class Tracker:
         rate = (track.score - self._threshold) / max(1 - self._threshold, 1e-9) if seen else -1.0
         if not track.hits:
             track.first = now
-        seconds = max(period, _SHORTEST_FRAME)
-        track.credit = max(track.credit + seconds * (rate + MIN_CREDIT_RATE * (rate >= 0)) / CONFIRM_SECONDS, 0.0)
+        share = max(period, _SHORTEST_FRAME) / CONFIRM_SECONDS
+        if rate >= 0:
+            earned = min(rate / FULL_RATE, 1.0) ** RATE_POWER * min(share, MAX_CREDIT) + MIN_CREDIT_RATE * share
+        else:
+            earned = rate * share
+        track.credit = max(track.credit + earned, 0.0)
         track.hits = track.hits + (rate >= 0) if track.credit else 0
-        if track.credit >= 1 and track.hits >= _hits_to_confirm(period, rate):
+        lone = period >= LONE_SECONDS and rate >= LONE_RATE
+        if lone or (track.credit >= 1 and track.hits >= (2 if period > RECENT else 3)):
             track.id = next(self._ids)
             self.entered.append(track)
 
@@ -173,13 +181,6 @@ def _note(track: Track, sighting: Sighting, now: float) -> None:
         track.absence = None
     track.box, track.score, track.seen = sighting.box, sighting.score, now
     track.vote(sighting.label, sighting.score)
-
-
-def _hits_to_confirm(period: float, rate: float) -> int:
-    """The fewer frames there are, the fewer show an object that passes."""
-    if period >= LONE_SECONDS and rate >= LONE_RATE:
-        return 1
-    return 2 if period > RECENT else 3
 
 
 def _stands_at(track: Track, other: Track) -> bool:
