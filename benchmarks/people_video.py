@@ -25,7 +25,7 @@ from video import Clip, false_tracks, panned, recording, still
 
 RACED = 10  # every n-th frame is also scanned whole, and given to the peer
 ROUNDS = 3
-NO_PEOPLE = ("objects/qr-codes/test", "objects/raccoons/test")
+PANNED = 27  # every n-th photo of `backgrounds`, which makes five minutes
 
 
 def race_row(data: Path, detector: Detector, clip: Clip) -> list[str]:
@@ -68,7 +68,7 @@ def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--model", default="person", help="a name or a file")
     parser.add_argument("--face", default="face", help="the second model")
-    parser.add_argument("--photos", type=Path, nargs="+", help=f"default: {', '.join(NO_PEOPLE)}")
+    parser.add_argument("--photos", type=Path, nargs="+", help=f"default: one in {PANNED} of `backgrounds`")
     parser.add_argument("--only", choices=("speed", "false", "sharing"))
     options = parser.parse_args()
     cv2.setNumThreads(1)
@@ -84,9 +84,8 @@ def main() -> None:
         gains = [f"full scan against {FASTEST_DET}", f"watcher against {FASTEST_DET}", "watcher against full scan"]
         print_table(["clip", *times, *gains], ([name, *race_row(data, person, clip)] for name, clip in clips.items()))
     if options.only in (None, "false"):
-        photos = [
-            path for folder in options.photos or [data / each for each in NO_PEOPLE] for path in find_images(folder)
-        ]
+        photos = [path for folder in options.photos or () for path in find_images(folder)]
+        photos = photos or find_images(data / "backgrounds")[::PANNED]
         clips = {"traffic": recording(video / "traffic.avi"), "pans": panned(photos, person.needs_colour)}
         print_table(["clip", "false tracks"], ([name, false_tracks(person, clip)] for name, clip in clips.items()))
     if options.only in (None, "sharing"):

@@ -15,13 +15,13 @@ from sparsecade.video.motion import SQUARE, Motion, Region, sample_step
 from sparsecade.video.regions import RegionScanner
 from sparsecade.video.search import RegionSearch
 from sparsecade.video.tracks import LIFETIME, Track, Tracker, TrackIds
-from sparsecade.video.tracks.appearance import describe
+from sparsecade.video.tracks.appearance import describe, look_distance
 from sparsecade.video.zones import Zone, ZoneMap
 
-# Since the last search of what moved:
-DUE_SECONDS, DUE_FRAMES = 0.09, 3  # for one that goes with a scan for a doubtful track, whichever comes first
-SEARCH_SECONDS, SEARCH_FRAMES = 0.11, 4  # for one of its own. No frame's motion has then waited over 0.1 s.
-SLIGHT_SECONDS = 0.45  # for one of slight motion
+# Between searches of what moved, whichever comes first. No frame's motion then waits for over 0.1 s.
+SEARCH_SECONDS, SEARCH_FRAMES = 0.11, 4
+SLIGHT_SECONDS = 0.45  # the same for slight motion
+SLOW_FRAME = 0.09  # seconds: with frames this far apart, a doubtful track is scanned for in each
 _USUAL_FRAME = 1 / 30
 
 
@@ -156,11 +156,9 @@ class Watcher:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
         self._unsearched += 1
         motion, waited = view.motion, self._now - self._searched
-        due = self._unsearched >= DUE_FRAMES or waited >= DUE_SECONDS
-        if motion.urgent:
-            searching = self._unsearched >= SEARCH_FRAMES or waited >= SEARCH_SECONDS
-        else:
-            searching = motion.pending and waited >= SLIGHT_SECONDS
+        due = self._unsearched >= SEARCH_FRAMES or waited >= SEARCH_SECONDS
+        searching = (due and motion.urgent) or (motion.pending and waited >= SLIGHT_SECONDS)
+        due |= self._now - before >= SLOW_FRAME
         for search, tracker in zip(view.searches, self._trackers, strict=True):
             search.plan(frame, tracker.all, motion, before, self._now, due)
             searching |= bool(search.planned) and (due or search.follows)  # each scan has a fixed cost, so share it
@@ -185,7 +183,8 @@ def warm_up(detector: Detector) -> None:
     motion.update(frame, 0.0)
     motion.take_regions()
     found = Detections.of([Detection((0, 0, 12, 12), 1.0)])
-    describe(frame, found)
+    (look,) = describe(frame, found)
+    look_distance(look, look, 0.0)
     scanner = RegionScanner(detector, 0)
     scanner.duplicates(found, found)
     scanner.follow(frame, [(0, 0, 12, 12)], [True])

@@ -72,6 +72,13 @@ def test_an_object_just_at_the_threshold_is_confirmed_within_three_seconds_or_fr
     assert 2 <= entered <= max(3, 2 / fps)
 
 
+@pytest.mark.parametrize("fps", [5, 15, 30])
+@pytest.mark.parametrize(("scores", "count"), [((0.9,), 1), ((0.65,), 0), ((0.75, 0.6, 0.75, 0.3), 0)])
+def test_a_second_of_middling_scores_makes_no_track(fps, scores, count):
+    sightings = [[(100, 100, score)] for score in itertools.islice(itertools.cycle(scores), fps)]
+    assert len(entries(sightings, fps)) == count
+
+
 @pytest.mark.parametrize(("fps", "score", "count"), [(1, 0.95, 1), (1, 0.8, 0), (2, 0.95, 0), (30, 1.0, 0)])
 def test_one_sighting_is_enough_only_if_it_is_very_sure_and_frames_are_rare(fps, score, count):
     assert len(entries([[], [(100, 100, score)], [], []], fps)) == count
@@ -122,6 +129,26 @@ def test_looks_tell_two_apart_that_change_places_between_frames():
     frames = [painted((a, 100, red), (b, 100, blue), wall=wall) for a, b in places]
     *_, (_, _, shown) = steps([[(a, 100, 0.9), (b, 100, 0.9)] for a, b in places], 1, frames=frames)
     assert [(track.id, track.box[0]) for track in shown] == [(1, 150), (2, 100)]
+
+
+def striped(x, light, stripes=(240, 80, 160, 240, 120)):
+    image = WALL.copy()
+    image[100:140, x : x + 40] = np.repeat(stripes, 8)[:, None] * light
+    return image
+
+
+@pytest.mark.parametrize(("after", "count"), [(striped(300, 0.4), 1), (striped(300, 0.4, (60, 250, 60, 60, 250)), 2)])
+def test_an_object_that_walks_into_the_shade_keeps_its_id_and_another_there_gets_its_own(after, count):
+    places = [100, 140, 180, 220, 300]
+    frames = [striped(x, 1) for x in places[:-1]] + [after]
+    assert len(entries([[(x, 100, 0.95)] for x in places], 1, frames)) == count
+
+
+@pytest.mark.parametrize(("last", "count"), [(560, 2), (400, 1)], ids=["at the edge", "inside"])
+def test_a_track_that_walked_out_of_the_picture_does_not_pass_to_a_newcomer(last, count):
+    places = [[x] for x in range(last - 60, last + 1, 2)] + 20 * [[]] + [[x] for x in range(last, last - 20, -2)]
+    frames = [painted(*[(x, 100, 200 if index < 40 else 170) for x in each]) for index, each in enumerate(places)]
+    assert len(entries([[(x, 100, 0.9) for x in each] for each in places], 10, frames)) == count
 
 
 def test_a_track_has_the_label_with_the_most_votes():

@@ -80,6 +80,14 @@ def test_a_verifier_follows_a_known_face_with_no_scan_in_most_frames():
     assert 0.2 < np.mean(scans) < 0.35
 
 
+def test_a_verifier_follows_a_face_that_turns_back_with_no_further_scan():
+    watcher, places, scans = Watcher(Detector.load()), [*range(50, 250, 4), *range(250, 100, -4)], []
+    for index, x in enumerate(places):
+        assert len(watcher.update(frame((x, 150)), index / 30)) == 1
+        scans += [index] * bool(watcher.regions)
+    assert np.diff(scans).min() == 4
+
+
 @pytest.mark.parametrize("after", [[], [(230, 150)], [(330, 80)]], ids=["gone", "stepped", "jumped"])
 @pytest.mark.parametrize("frames", [12, 13, 14])
 def test_a_face_that_the_verifier_loses_is_scanned_for_at_once(after, frames):
@@ -317,13 +325,22 @@ def test_nothing_is_kept_of_tracks_that_ended(detector):
     assert blocks[2] - blocks[1] < 100
 
 
+PANE = Zone("pane", [(0, 0), (0.25, 0), (0.25, 1), (0, 1)], ignore=True)
+
+
 @pytest.mark.parametrize(
-    ("clip", "every", "least", "most"),
-    [("corridor.mp4", 1, 24, 31), ("corridor.mp4", 10, 24, 31), ("corridor.mp4", 30, 19, 33), ("traffic.avi", 1, 0, 0)],
+    ("clip", "every", "zones", "least", "most"),
+    [
+        ("corridor.mp4", 1, [PANE], 22, 27),
+        ("corridor.mp4", 10, [], 22, 27),
+        ("corridor.mp4", 15, [], 22, 27),
+        ("corridor.mp4", 30, [], 19, 27),
+        ("traffic.avi", 1, [], 0, 0),
+    ],
 )
-def test_tracks_in_real_footage(data, clip, every, least, most):
-    """The corridor has 24 labelled people, and three or four more faces that show in a pane of glass."""
-    watcher, count = Watcher(Detector.load()), 0
+def test_tracks_in_real_footage(data, clip, every, zones, least, most):
+    """The corridor has 24 people. Four of them also show in a pane of glass, long enough to count at the full rate."""
+    watcher, count = Watcher(Detector.load(), zones=zones), 0
     with open_source(data / "video" / clip) as source:
         for each in itertools.islice(source, 0, None, every):
             watcher.update(each.image, each.seconds)

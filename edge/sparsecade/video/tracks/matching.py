@@ -42,7 +42,13 @@ class Matches(NamedTuple):
 
 
 def match(
-    tracks: Sequence[Track], sightings: Sequence[Sighting], looks: np.ndarray, shape: tuple[int, ...], before: float, now: float, jolted: bool
+    tracks: Sequence[Track],
+    sightings: Sequence[Sighting],
+    looks: np.ndarray,
+    shape: tuple[int, ...],
+    before: float,
+    now: float,
+    jolted: bool,
 ) -> Matches:
     """The track of each sighting that has one. After a jolt, places count less and looks not at all."""
     places = sorted((*centre_and_size(each.box), index) for index, each in enumerate(sightings))

@@ -42,9 +42,9 @@ class Track:
     absence: Absence | None = field(default=None, repr=False)
 
     def expected(self, now: float) -> tuple[float, float, float, float]:
-        """Where its box should be."""
-        (x, y), (_, _, width, height) = self.filter.centre(now), self.box
-        return x - width / 2, y - height / 2, width, height
+        """Its last box, moved on at its velocity. The filter's own centre would lag behind in a turn."""
+        (u, v), (x, y, width, height) = self.filter.centre(now), self.box
+        return x + u - self.filter.x, y + v - self.filter.y, width, height
 
     def learn_look(self, look: np.ndarray, gap: float) -> None:
         """Average in its appearance, `gap` seconds after the last sighting."""

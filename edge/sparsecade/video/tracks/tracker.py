@@ -17,8 +17,8 @@ LIFETIME = 2.8  # of a confirmed track that is not seen
 WEAK_LIFETIMES = 4  # for which weak sightings alone can keep it
 
 CONFIRM_SECONDS = 0.15  # at the best scores. A miss costs as much as one of them earns.
-FULL_RATE, RATE_POWER = 0.85, 3  # of the way from the threshold to 1. Credit falls steeply below, where false boxes score.
-MAX_CREDIT = 0.7  # that a score earns in one frame: a long wait makes a sighting no surer
+FULL_RATE, RATE_POWER = 0.85, 3  # of the way from the threshold to 1. Below it, credit falls steeply.
+MAX_CREDIT = 0.55  # that a score earns in one frame: a long wait makes a sighting no surer
 MIN_CREDIT_RATE = 0.053  # confirms a score just at the threshold within 3 s
 LONE_SECONDS, LONE_RATE = 0.75, 0.8  # with frames this far apart, one sighting this far above the threshold is enough
 _SHORTEST_FRAME, _LONGEST_FRAME = 0.01, 2.0  # as far as credit and durations go
