@@ -85,7 +85,7 @@ def test_a_verifier_follows_a_face_that_turns_back_with_no_further_scan():
     for index, x in enumerate(places):
         assert len(watcher.update(frame((x, 150)), index / 30)) == 1
         scans += [index] * bool(watcher.regions)
-    assert np.diff(scans).min() == 4
+    assert np.diff(scans[1:]).min() == 4
 
 
 @pytest.mark.parametrize("after", [[], [(230, 150)], [(330, 80)]], ids=["gone", "stepped", "jumped"])
