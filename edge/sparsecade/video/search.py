@@ -48,6 +48,11 @@ class RegionSearch:
             any(0 < u - x < width and 0 < v - y < height for u, v in centres) for x, y, width, height in self._expected
         )
 
+    @property
+    def next_sweep(self) -> float:
+        """When the sweep's next strip is due."""
+        return self._swept + SWEEP_SECONDS / len(self._sweep)
+
     def scan_all(self, frame: np.ndarray, tracks: Sequence[Track], now: float) -> None:
         """Scan a frame whole, or all that is watched in it and the tracks that may be leaving that."""
         self.regions, self.resting, self.owners, self._expected = [self._everything], [], [], []
@@ -80,7 +85,7 @@ class RegionSearch:
                 wanted.append(box)
         if followed:
             wanted += self._follow(frame, followed, before)
-        self.planned = [self._scanner.around(box) for box in wanted] + (self._next_sweep(now) if scanning else [])
+        self.planned = [self._scanner.around(box) for box in wanted] + (self._take_strip(now) if scanning else [])
 
     def scan(self, frame: np.ndarray, regions: list[Region]) -> None:
         """Add what the regions hold to this frame's objects."""
@@ -128,9 +133,9 @@ class RegionSearch:
                 due.append((track, track.box))
         return due
 
-    def _next_sweep(self, now: float) -> list[Region]:
-        if now - self._swept < (interval := SWEEP_SECONDS / len(self._sweep)):
+    def _take_strip(self, now: float) -> list[Region]:
+        if now < self.next_sweep:
             return []
-        self._swept = max(self._swept + interval, now - interval)
+        self._swept = max(self.next_sweep, now - SWEEP_SECONDS / len(self._sweep))
         self._sweep.append(self._sweep.pop(0))
         return self._sweep[-1:]

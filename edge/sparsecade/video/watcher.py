@@ -67,7 +67,7 @@ class Watcher:
         self._trackers = [Tracker(each.threshold, ids, lifetime) for each in self.detectors]
         self._view: _CameraView | None = None
         self._stamp = math.inf
-        self._now = self._searched = 0.0
+        self._now = self._searched = self._idle_until = 0.0
         self._unsearched = 0  # frames
 
     @property
@@ -108,12 +108,17 @@ class Watcher:
         before = self._now
         self._now += seconds - self._stamp if seconds > self._stamp else _USUAL_FRAME  # a clock may stand or go back
         self._stamp = seconds
+        self._unsearched += 1
 
         view = self._view
         if view is None or view.shape != frame.shape:
             view, jolted = self._start_view(frame), True
         else:
             jolted = self.motion and view.motion.update(frame, self._now)
+        if self._now < self._idle_until and not (jolted or view.motion.pending):  # as in most frames of most cameras
+            for tracker in self._trackers:
+                tracker.skip(self._now)
+            return []
         if jolted or not self.motion:
             for search, tracker in zip(view.searches, self._trackers, strict=True):
                 search.scan_all(frame, tracker.all, self._now)
@@ -134,6 +139,8 @@ class Watcher:
         if self._counter.lines:
             tracks = [track for tracker in self._trackers for track in tracker.all]
             self._counter.update(tracks, self.left, frame.shape[1], frame.shape[0])
+        busy = self.regions or any(tracker.all or tracker.left for tracker in self._trackers)
+        self._idle_until = 0.0 if busy else min(search.next_sweep for search in view.searches)
         return sorted(detections, key=lambda found: -found.score)
 
     def finish(self) -> list[Track]:
@@ -154,7 +161,6 @@ class Watcher:
 
     def _scan_due(self, view: _CameraView, frame: np.ndarray, before: float) -> None:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
-        self._unsearched += 1
         motion, waited = view.motion, self._now - self._searched
         due = self._unsearched >= SEARCH_FRAMES or waited >= SEARCH_SECONDS
         searching = (due and motion.urgent) or (motion.pending and waited >= SLIGHT_SECONDS)

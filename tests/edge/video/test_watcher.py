@@ -206,6 +206,11 @@ def test_a_global_change_gives_one_full_scan_and_no_event(detector, change):
     assert (events + later, [each.track for each in found[-1]]) == ([], [1])
 
 
+def test_a_long_quiet_does_not_make_one_sighting_a_track():
+    found, events = watch(Watcher(Detector.load()), 25 * [frame()] + [frame((200, 150))] + 5 * [frame()])
+    assert (len(found[25]), events) == (1, [])
+
+
 def test_a_face_that_vanishes_is_dropped_at_once_and_its_track_ends(detector):
     found, events = watch(Watcher(detector), 10 * [frame((200, 150))] + 30 * [frame()])
     assert (found[10], events) == ([], [("enter", 1), ("leave", 1)])

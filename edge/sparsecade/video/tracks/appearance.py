@@ -71,7 +71,7 @@ def _sample(rows: np.ndarray, channels: int, box: np.ndarray, is_face: bool, pix
 def _mean_logarithm(values: np.ndarray) -> float:
     total = 0.0
     for value in values:
-        total += _LOGARITHM[value]
+        total += float(_LOGARITHM[value])
     return total / len(values)
 
 

@@ -99,6 +99,10 @@ class Tracker:
         self.all, self._before = alive, now
         return shown
 
+    def skip(self, now: float) -> None:
+        """Take a frame without detections, while there is no track."""
+        self._before = now
+
     def rescale(self, across: float, down: float) -> None:
         """Move the tracks to a frame of another size."""
         for track in self.all:
