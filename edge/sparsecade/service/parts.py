@@ -24,9 +24,9 @@ class Parts(NamedTuple):
 
 def prepare(config: Config, hub: Hub, earlier: Parts | None) -> Parts:
     """Load the models and compile the kernels. What is unchanged is taken over from the `earlier` parts."""
-    outputs = hub.prepare(config)
     people = _people(config, earlier.people if earlier else None)
     cameras = {name: _camera(name, config, earlier.cameras.get(name) if earlier else None) for name in config.cameras}
+    outputs = hub.prepare(config)  # last, so that their libraries take no memory while kernels are compiled
     return Parts(config, cameras, outputs, people)
 
 
