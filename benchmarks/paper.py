@@ -2,9 +2,9 @@
 
 python benchmarks/paper.py DATA_FOLDER [--tenths N ...] [--plot FILE]
 
-A tenth is every tenth file, from the N-th. The AdaBoost cascade has the same patches, layer targets and scan. Once it
-has used up its negatives it mines new ones, as many and as often as the recipe does. Each of its layers chooses from
-a random eighth of the dictionary.
+A tenth is every tenth file, from the N-th. For MIT+CMU the faces are mirrored too. The AdaBoost cascade has the same
+augmented patches, layer targets and scan. Once it has used up its negatives it mines new ones, as many and as often as
+the recipe does. Each of its layers chooses from a random eighth of the dictionary.
 """
 
 import shutil
@@ -59,8 +59,8 @@ def adaboost_cascades(material: Material) -> list[list[Layer]]:
     """The cascade after the given patches, and after each round of mined ones."""
     rng, miner = np.random.default_rng(0), Miner(material.backgrounds, WINDOW, 1)
     cascades, layers = [], []
-    for bootstraps in range(1 + MAX_BOOTSTRAPS):
-        objects = object_windows(material, Pose(), rng, held_out=False, jittered=bootstraps > 0)
+    for bootstraps in range(1 + MAX_BOOTSTRAPS + 1):  # the recipe also mines for its scoring layer
+        objects = object_windows(material, Pose(mirror=True), rng, held_out=False, augmented=True)
         if bootstraps:
             scanner = Scanner(WINDOW, [View(layers=layers)])
             negatives = miner.mine(scanner, MAX_SAMPLES, MAX_MINED_PIXELS, rng, held_out=False, coarse=False).windows
@@ -98,7 +98,7 @@ def main() -> None:
         rows = (on_a_tenth(cbcl, tenth, Path(scratch)) for tenth in options.tenths)
         print_table(["held-out tenth", "after each stage", "layers", "features", "hits", "false"], rows)
         out = Path(scratch) / "model.json"
-        ours = train(cbcl / "faces", backgrounds, out=out, recipe="paper", window=WINDOW, jobs=1)
+        ours = train(cbcl / "faces", backgrounds, out=out, recipe="paper", window=WINDOW, mirror=True, jobs=1)
     boosted = adaboost_cascades(prepare([cbcl / "faces"], backgrounds, window=WINDOW, jobs=1))
     models = {
         "paper recipe, bootstrapped": ours,

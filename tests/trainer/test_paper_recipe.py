@@ -126,7 +126,7 @@ def test_object_windows_are_in_the_pose_at_every_step(tmp_path, pose, centre):
         save(tmp_path / f"{seed}.png", image)
     labels = write(tmp_path / "labels.json", coco_text({f"{seed}.png": [(20, 40, 40, 40)] for seed in range(12)}))
     material, rng = prepare([labels], window=(20, 20)), np.random.default_rng(0)
-    for patches in object_windows(material, pose, rng, held_out=False, jittered=True).patches:
+    for patches in object_windows(material, pose, rng, held_out=False, augmented=True).patches:
         moments = cv2.moments((patches > 160).mean(axis=0))
         found = (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5) / patches.shape[:0:-1]
         assert found == pytest.approx(centre, abs=0.025)

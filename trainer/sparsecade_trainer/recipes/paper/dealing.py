@@ -64,6 +64,10 @@ class Dealer:
             self._alive &= fit.passed
         return dealt
 
+    def single_layer(self) -> DealtLayer:
+        """One SVM on all the features, with the classes of equal weight."""
+        return self._fit_weighted(list(range(len(self._features))), 1)
+
     def _grow(self, left: list[int]) -> DealtLayer:
         """A layer led by the best feature `left`: the first that meets the target, or else the last that was a gain."""
         members = left[:1]

@@ -7,20 +7,23 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sparsecade.errors import InputError
-from sparsecade.model.schema import MAX_LAYERS, LayerRates, LinearLayer
+from sparsecade.model.schema import MAX_FEATURES, MAX_LAYERS, LayerRates, LinearLayer
 from sparsecade_trainer.recipes.paper.dealing import FALSE_RATE, Dealer, DealtLayer, FeatureValues
 from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
 from sparsecade_trainer.selection.stage1 import first_stage
 from sparsecade_trainer.selection.stage2 import second_stage
-from sparsecade_trainer.selection.stage3 import third_stage
+from sparsecade_trainer.selection.stage3 import EPSILON, third_stage
 from sparsecade_trainer.selection.system import class_targets
 
 MAX_DICTIONARY = 64_000  # the whole dictionary of the paper's 19x19 window; a sample of a larger one
 ERROR_TOLERANCE = 0.025  # of Method 2; the paper's own bound lies 0.08 above its best error
 DELTA_IN_SIDES = 0.8  # stage 3's delta: each of the four corners may move by a fifth of the window's side
+BOOTSTRAP_EPSILON = 0.7  # stage 3 keeps more features against false positives, whose layers need more
 MIN_VALIDATION_OBJECTS = 1000  # the paper's; fewer cannot show a hit rate of 99.5%, so the training samples join them
+
+Stages = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class TrainedLayers(NamedTuple):
@@ -28,7 +31,7 @@ class TrainedLayers(NamedTuple):
 
     layers: list[LinearLayer]
     rates: list[LayerRates]
-    stages: tuple[np.ndarray, np.ndarray, np.ndarray]
+    stages: Stages
     ending: str
 
 
@@ -65,7 +68,7 @@ def train_layers(
     train, held = _sets(positives, negatives, held_positives, held_negatives)
     features = dictionary(train.window, MAX_DICTIONARY, np.random.default_rng(seed))
     first = first_stage(train.patches, class_targets(train.positive), features, seed=seed, jobs=jobs)
-    return _cascade(features[first], train, held, MAX_LAYERS)
+    return _cascade(features[first], train, held, MAX_LAYERS, EPSILON)
 
 
 def bootstrap(
@@ -74,14 +77,30 @@ def bootstrap(
     false_positives: Windows,
     held_positives: Windows,
     held_false_positives: Windows,
+    max_layers: int = MAX_LAYERS,
 ) -> TrainedLayers:
-    """Repeat stages 2 and 3 against the windows that `earlier` wrongly accepts, and append the new layers.
+    """Repeat stages 2 and 3 against the windows that `earlier` wrongly accepts, and append the new layers."""
+    train, held = _sets(positives, false_positives, held_positives, held_false_positives)
+    added = _cascade(earlier.stages[0], train, held, max_layers - len(earlier.layers), BOOTSTRAP_EPSILON)
+    return TrainedLayers(earlier.layers + added.layers, earlier.rates + added.rates, earlier.stages, added.ending)
 
-    The largest comes last, because the last layer's margin ranks the detections.
+
+def with_scoring_layer(
+    earlier: TrainedLayers,
+    positives: Windows,
+    false_positives: Windows,
+    held_positives: Windows,
+    held_false_positives: Windows,
+) -> TrainedLayers:
+    """A last round of the bootstrap, whose features all go into one SVM.
+
+    The last layer's margin ranks the detections, and that of a few features ranks them poorly.
     """
     train, held = _sets(positives, false_positives, held_positives, held_false_positives)
-    added = _cascade(earlier.stages[0], train, held, MAX_LAYERS - len(earlier.layers), largest_last=True)
-    return TrainedLayers(earlier.layers + added.layers, earlier.rates + added.rates, earlier.stages, added.ending)
+    with threadpool_limits(1, "blas"):
+        stages, dealer = _select(earlier.stages[0], train, held, BOOTSTRAP_EPSILON)
+        last = dealer.single_layer()
+    return earlier._replace(layers=[*earlier.layers, last.layer], rates=earlier.rates + _rates([last], held, stages))
 
 
 def stage_3_delta(window: tuple[int, int]) -> float:
@@ -105,28 +124,36 @@ def _validation(features: np.ndarray, train: _Samples, held: _Samples) -> Featur
     return FeatureValues(*map(np.hstack, zip(*(each.measure(features) for each in sets), strict=True)))
 
 
-def _cascade(
-    first: np.ndarray, train: _Samples, held: _Samples, max_layers: int, largest_last: bool = False
-) -> TrainedLayers:
+def _cascade(first: np.ndarray, train: _Samples, held: _Samples, max_layers: int, epsilon: float) -> TrainedLayers:
     """Stages 2 and 3 on the features `first`, and the layers from what is left."""
-    delta = stage_3_delta(train.window)
     with threadpool_limits(1, "blas"):
-        system = GramSystem(train.patches, class_targets(train.positive), first)
-        second = first[second_stage(system, *_validation(first, train, held), tolerance=ERROR_TOLERANCE)]
-        third = second[third_stage(second, train.measure(second).values, delta=delta)]
-        dealt = Dealer(third, train.measure(third), _validation(third, train, held), delta).deal(max_layers)
-    if largest_last:
-        dealt.append(dealt.pop(int(np.argmax([len(each.members) for each in dealt]))))
+        stages, dealer = _select(first, train, held, epsilon)
+        dealt = dealer.deal(max_layers)
+    ending = _ending(dealt, len(stages[2]), full=len(dealt) == max_layers)
+    return TrainedLayers([each.layer for each in dealt], _rates(dealt, held, stages), stages, ending)
+
+
+def _select(first: np.ndarray, train: _Samples, held: _Samples, epsilon: float) -> tuple[Stages, Dealer]:
+    """The features after each stage, and a dealer of the last."""
+    delta = stage_3_delta(train.window)
+    system = GramSystem(train.patches, class_targets(train.positive), first)
+    second = first[second_stage(system, *_validation(first, train, held), tolerance=ERROR_TOLERANCE)]
+    third = second[third_stage(second, train.measure(second).values, delta=delta, epsilon=epsilon)][:MAX_FEATURES]
+    return (first, second, third), Dealer(third, train.measure(third), _validation(third, train, held), delta)
+
+
+def _rates(dealt: list[DealtLayer], held: _Samples, stages: Stages) -> list[LayerRates]:
+    """Each layer's rates on the held-out samples that reach it."""
+    first, second, third = map(len, stages)
     rates, alive = [], np.ones(len(held.positive), bool)
     for each in dealt:
         passed = each.passed[: len(alive)]
         hits, false = (
             float(passed[rows].sum() / max(rows.sum(), 1)) for rows in (alive & held.positive, alive & ~held.positive)
         )
-        rates.append(LayerRates(hit_rate=hits, false_rate=false, selected=(len(first), len(second), len(third))))
+        rates.append(LayerRates(hit_rate=hits, false_rate=false, selected=(first, second, third)))
         alive &= passed
-    ending = _ending(dealt, len(third), full=len(dealt) == max_layers)
-    return TrainedLayers([each.layer for each in dealt], rates, (first, second, third), ending)
+    return rates
 
 
 def _ending(dealt: list[DealtLayer], selected: int, full: bool) -> str:
