@@ -7,7 +7,7 @@ import numpy as np
 
 from sparsecade.jit import kernel
 from sparsecade.model.schema import BINS, TableLayer, feature_list
-from sparsecade_trainer.recipes.paper.dealing import FALSE_RATE, HIT_RATE
+from sparsecade_trainer.recipes.paper.partition import FALSE_RATE, HIT_RATE
 from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.system import Scaling
 

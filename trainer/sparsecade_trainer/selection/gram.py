@@ -17,7 +17,7 @@ from sparsecade_trainer.selection.values import Integrals, flat_taps
 _BLOCK = 1 << 18  # feature values held at once while columns are measured
 
 
-class _Mixing(NamedTuple):
+class _SparseColumns(NamedTuple):
     """Columns of M. Each has `gain * weights` at `places`, and `offset` in the last row."""
 
     places: np.ndarray
@@ -43,33 +43,34 @@ class GramSystem:
         blocks = [slice(start, start + step) for start in range(0, len(features), step)]
         centre, gain = np.hstack([Scaling.of(sample.tapped(places[b], weights[b], area[b])) for b in blocks])
         self.scaling = Scaling(centre, gain)
-        self._mixing = _Mixing(places, weights, gain / area, -centre * gain)
+        self._sparse = _SparseColumns(places, weights, gain / area, -centre * gain)
         basis = np.ones((len(integrals.sums) + 1, len(patches)))  # the transpose of X
         np.multiply(integrals.sums, integrals.gain, out=basis[:-1])
-        self._moments = basis @ targets
+        self._projected_targets = basis @ targets
         # With a large window and few patches, X is smaller than its Gram matrix.
         self._factors = [basis, basis.T] if len(basis) > 2 * len(patches) else [basis @ basis.T]
 
     def subproblems(self, columns: np.ndarray) -> Subproblems:
-        return _GramSubproblems(_Mixing(*(part[columns] for part in self._mixing)), self._factors, self._moments)
+        sparse = _SparseColumns(*(part[columns] for part in self._sparse))
+        return _GramSubproblems(sparse, self._factors, self._projected_targets)
 
 
 class _GramSubproblems:
-    def __init__(self, mixing: _Mixing, factors: list[np.ndarray], moments: np.ndarray) -> None:
-        self._mixing, self._factors = mixing, factors
-        self.correlation = _gather(mixing, np.tile(moments, (len(mixing.gain), 1)))
+    def __init__(self, sparse: _SparseColumns, factors: list[np.ndarray], projected_targets: np.ndarray) -> None:
+        self._sparse, self._factors = sparse, factors
+        self.correlation = _gather(sparse, np.tile(projected_targets, (len(sparse.gain), 1)))
 
     def normal(self, weights: np.ndarray) -> np.ndarray:
-        product = _scatter(self._mixing, weights, len(self._factors[0]))
+        product = _scatter(self._sparse, weights, len(self._factors[0]))
         for factor in self._factors:
             product = product @ factor
-        return _gather(self._mixing, product)
+        return _gather(self._sparse, product)
 
 
 @kernel
-def _scatter(mixing: _Mixing, vectors: np.ndarray, rows: int) -> np.ndarray:
+def _scatter(sparse: _SparseColumns, vectors: np.ndarray, rows: int) -> np.ndarray:
     """M f for each subproblem. Most of f is zero."""
-    places, weights, gain, offset = mixing
+    places, weights, gain, offset = sparse
     products = np.zeros((len(vectors), rows))
     for problem in range(len(vectors)):
         constant = 0.0
@@ -85,9 +86,9 @@ def _scatter(mixing: _Mixing, vectors: np.ndarray, rows: int) -> np.ndarray:
 
 
 @kernel
-def _gather(mixing: _Mixing, vectors: np.ndarray) -> np.ndarray:
+def _gather(sparse: _SparseColumns, vectors: np.ndarray) -> np.ndarray:
     """M'z for each subproblem."""
-    places, weights, gain, offset = mixing
+    places, weights, gain, offset = sparse
     products = np.empty(gain.shape)
     for problem in range(len(vectors)):
         constant = vectors[problem, -1]

@@ -2,7 +2,8 @@
 
     minimise  |Y - X B|^2 / 2  +  ridge |B|^2 / 2  +  tau * sum over groups g of |B_g|
 
-It is solved by proximal steps on one group at a time, over a working set that grows while other groups want in.
+It is solved by proximal steps on one group at a time, over a working set that grows while other groups violate
+the optimality conditions.
 """
 
 from typing import Protocol
@@ -40,12 +41,12 @@ class GroupLasso:
         """Move to the solution at `tau`. Return whether its optimality conditions hold within `tolerance * tau`."""
         error = np.inf
         for _ in range(rounds):
-            wanting = np.flatnonzero(self._strengths > tau * (1 + tolerance))
-            wanting = wanting[~np.isin(wanting, list(self.weights))]
-            if not len(wanting) and error <= tolerance * tau:
+            violating = np.flatnonzero(self._strengths > tau * (1 + tolerance))
+            violating = violating[~np.isin(violating, list(self.weights))]
+            if not len(violating) and error <= tolerance * tau:
                 return True
-            entering = wanting[np.argsort(-self._strengths[wanting], kind="stable")][: max(2 * len(self.weights), 100)]
-            working = [*self.weights, *entering.tolist()]
+            worst_first = violating[np.argsort(-self._strengths[violating], kind="stable")]
+            working = [*self.weights, *worst_first[: max(2 * len(self.weights), 100)].tolist()]
             for _ in range(sweeps):
                 error = max((self._step(group, tau) for group in working), default=0.0)
                 working = list(self.weights)
@@ -55,7 +56,7 @@ class GroupLasso:
         return False
 
     def select(self, count: int, *, decay: float = 0.75, rounds: int = 1, sweeps: int = 3) -> np.ndarray:
-        """Lower tau until `count` groups are in, or no more will come. Return at most that many, heaviest first."""
+        """Lower tau until `count` groups are active, or no more enter. Return at most that many, largest first."""
         tau = self.largest_tau
         while len(self.weights) < min(count, len(self._strengths)) and tau > 1e-3 * self.largest_tau:
             tau *= decay
@@ -65,13 +66,13 @@ class GroupLasso:
     def _step(self, group: int, tau: float) -> float:
         """One proximal step. Return the size of the gradient that it removed."""
         curvature = self.design.curvature(group)
-        pull = self.design.correlate(group, self.residual)
+        target = self.design.correlate(group, self.residual)
         before = self.weights.get(group)
         if before is not None:
-            pull = pull + curvature * before
-        length = float(np.vdot(pull, pull)) ** 0.5
+            target = target + curvature * before
+        length = float(np.vdot(target, target)) ** 0.5
         if length > tau:
-            self.weights[group] = after = pull * ((1 - tau / length) / (curvature + self.ridge))
+            self.weights[group] = after = target * ((1 - tau / length) / (curvature + self.ridge))
             change = after if before is None else after - before
         elif before is not None:
             change = -self.weights.pop(group)

@@ -23,13 +23,13 @@ def delegates(values: np.ndarray, near: Callable[[int, np.ndarray], np.ndarray],
     `near(i, others)` says which of the rows `others` are near row i. The sign of a correlation does not count.
     """
     ranks = unit_ranks(values)
-    kept, waiting = [], np.arange(len(values))
-    while len(waiting):
-        best, waiting = waiting[0], waiting[1:]
+    kept, remaining = [], np.arange(len(values))
+    while len(remaining):
+        best, remaining = remaining[0], remaining[1:]
         kept.append(best)
-        close = np.flatnonzero(near(best, waiting))
-        spearman = np.einsum("ij,j->i", ranks[waiting[close]], ranks[best])  # no BLAS: the same on any thread count
-        waiting = np.delete(waiting, close[np.abs(spearman) >= epsilon])
+        close = np.flatnonzero(near(best, remaining))
+        spearman = np.einsum("ij,j->i", ranks[remaining[close]], ranks[best])  # no BLAS: the same on any thread count
+        remaining = np.delete(remaining, close[np.abs(spearman) >= epsilon])
     return np.array(kept, np.intp)
 
 

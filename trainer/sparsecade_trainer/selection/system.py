@@ -43,8 +43,8 @@ class Scaling(NamedTuple):
         ordered = np.sort(values, axis=1)  # several times quicker than np.quantile's partitions
         place = np.linspace(0, values.shape[1] - 1, 5)
         below, above = (ordered[:, side(place).astype(int)].astype(np.float64) for side in (np.floor, np.ceil))
-        least, lower, median, upper, most = (below + (above - below) * (place % 1)).T
-        spread = np.where(upper - lower > 1e-3 * (most - least), upper - lower, most - least)
+        minimum, lower, median, upper, maximum = (below + (above - below) * (place % 1)).T
+        spread = np.where(upper - lower > 1e-3 * (maximum - minimum), upper - lower, maximum - minimum)
         return cls(median, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-150))
 
     def apply(self, values: np.ndarray) -> np.ndarray:

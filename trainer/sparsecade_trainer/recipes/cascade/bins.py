@@ -53,21 +53,21 @@ def _cut_into_bins(values: np.ndarray, gain: np.ndarray, offset: np.ndarray, bin
 
 
 @kernel
-def histograms(bins: np.ndarray, rows: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """For each of the rows of `bins`, the sum of the windows' amounts in each bin.
+def histograms(bins: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each of the rows of `bins`, the sum of the windows' weights in each bin.
 
-    Complex amounts give two histograms for the price of one.
+    Complex weights give two histograms for the price of one.
     """
-    parts = np.zeros((4, BINS), amounts.dtype)  # so that neighbours in one bin do not wait for each other
-    sums = np.zeros((len(rows), BINS), amounts.dtype)
-    whole = len(amounts) // 4 * 4
+    parts = np.zeros((4, BINS), weights.dtype)  # so that neighbours in one bin do not wait for each other
+    sums = np.zeros((len(rows), BINS), weights.dtype)
+    whole = len(weights) // 4 * 4
     for n in range(len(rows)):
         row = bins[rows[n]]
         for i in range(np.uint64(0), np.uint64(whole), np.uint64(4)):
             for k in range(4):
-                parts[k, row[i + np.uint64(k)]] += amounts[i + np.uint64(k)]
-        for i in range(whole, len(amounts)):
-            parts[0, row[i]] += amounts[i]
+                parts[k, row[i + np.uint64(k)]] += weights[i + np.uint64(k)]
+        for i in range(whole, len(weights)):
+            parts[0, row[i]] += weights[i]
         for k in range(4):
             for b in range(BINS):
                 sums[n, b] += parts[k, b]

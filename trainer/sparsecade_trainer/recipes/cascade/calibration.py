@@ -12,8 +12,8 @@ from sparsecade_trainer.material.photos import Photos
 from sparsecade_trainer.material.window import in_window_shape
 
 FALSE_PER_MEGAPIXEL = 0.17
-MAX_F1_LOSS = 0.01  # what a cautious threshold may cost, against the best one
-ADDED_VIEW_SHARE = 0.5
+MAX_F1_LOSS = 0.01  # what a conservative threshold may cost, against the best one
+MAX_ADDED_VIEW_WEIGHT = 0.5
 
 
 class Evidence(NamedTuple):
@@ -34,7 +34,7 @@ def calibrate(model: Model, base: Model | None, photos: Photos, jobs: int) -> Mo
         return replace(model, halfway=matched_halfway(before, after, model.halfway))
     if base:
         alone = gather_evidence(replace(model, views=model.views[-1:]), photos, jobs)
-        weight = ADDED_VIEW_SHARE * min(model.halfway / max(_false_level(alone), 1e-3), 1)
+        weight = MAX_ADDED_VIEW_WEIGHT * min(model.halfway / max(_false_detection_level(alone), 1e-3), 1)
         model = replace(model, views=[*model.views[:-1], replace(model.views[-1], weight=_rounded(weight))])
     return replace(model, halfway=calibrated_halfway(gather_evidence(model, photos, jobs), model.halfway))
 
@@ -54,17 +54,20 @@ def gather_evidence(model: Model, photos: Photos, jobs: int) -> Evidence:
 
 
 def calibrated_halfway(evidence: Evidence, halfway: float) -> float:
-    """A cautious level if it costs hardly any F1, else the highest that does not. `halfway` if nothing is found."""
+    """The geometric mean of the false detections' level and the objects' 5th percentile, if that costs hardly any F1.
+
+    Else the highest level that does not, or `halfway` if nothing is found.
+    """
     found = evidence.objects[evidence.objects > 0]
     if not len(found):
         return halfway
-    weak = np.quantile(found, 0.05)
-    floor = max(_false_level(evidence), weak / 25)
-    cautious = max(floor, np.sqrt(floor * weak))
+    fifth_percentile = np.quantile(found, 0.05)
+    floor = max(_false_detection_level(evidence), fifth_percentile / 25)
+    conservative = max(floor, np.sqrt(floor * fifth_percentile))
     curve = Curve.of(found, evidence.false, len(evidence.objects))
     near_best = curve.f1 >= curve.f1.max() - MAX_F1_LOSS
-    if near_best[curve.at_threshold(cautious)]:
-        return _rounded(cautious)
+    if near_best[curve.at_threshold(conservative)]:
+        return _rounded(conservative)
     point = near_best.argmax()
     next_lower = max(curve.thresholds[point + 1 :].max(initial=0), curve.thresholds[point] / 4)
     return _rounded(np.sqrt(curve.thresholds[point] * next_lower))
@@ -79,7 +82,7 @@ def matched_halfway(before: Evidence, after: Evidence, halfway: float) -> float:
     return _rounded(halfway * new / old)
 
 
-def _false_level(evidence: Evidence) -> float:
+def _false_detection_level(evidence: Evidence) -> float:
     """The evidence that all but the allowed false detections stay under."""
     false, allowed = np.sort(evidence.false)[::-1], int(FALSE_PER_MEGAPIXEL * evidence.megapixels)
     return 1.01 * float(false[allowed]) if allowed < len(false) else 0.0

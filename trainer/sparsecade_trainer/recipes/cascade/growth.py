@@ -20,7 +20,7 @@ from sparsecade_trainer.sampling.windows import Windows
 
 MIN_NEGATIVES = 150
 MIN_POSITIVES = 50
-CLOSING_FEATURES = 48
+FINAL_LAYER_FEATURES = 48
 HELD_OUT_WINDOWS = 8000
 
 
@@ -63,7 +63,7 @@ def _add_layer(
 ) -> str:
     """Add a layer if there can be one. Return why none can follow, if so."""
     material, layers = positives.material, [*earlier, *cascade.layers]
-    scanner = source = Scanner(material.window, [View(layers=layers)])
+    scanner = mining_scanner = Scanner(material.window, [View(layers=layers)])
     goal, ending = goal._replace(coarse=goal.coarse and not scanner.refines), ""
     held_objects = positives.draw(scanner, min(HELD_OUT_WINDOWS, goal.samples), rng, held_out=True, coarse=goal.coarse)
     if held_objects.size < MIN_POSITIVES:
@@ -72,30 +72,31 @@ def _add_layer(
         cause = "the model finds hardly any of these objects" if layers else "the objects are flat"
         raise InputError(f"nothing to learn from: {cause}")
 
-    negatives, pixels = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=goal.coarse)
+    negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=goal.coarse)
     if goal.coarse and layers and negatives.size < goal.samples / 4:  # the coarse layers have done their work
         return _add_layer(cascade, earlier, goal._replace(coarse=False), positives, miner, rng)
     if negatives.size < MIN_NEGATIVES:
-        ending = f"the backgrounds hold too few false detections for more layers: {negatives.size} in "
-        ending += f"{pixels / 1e6:.0f} megapixels"
+        ending = f"too few background windows pass the layers so far: {negatives.size}"
         if scanner.refines:
             return ending
-        goal = goal._replace(coarse=False, features=CLOSING_FEATURES)  # only a fine layer places a box well
-        source, negatives = _near_misses(layers, goal, miner, rng)
+        goal = goal._replace(coarse=False, features=FINAL_LAYER_FEATURES)  # only a fine layer places a box well
+        mining_scanner, negatives = _mine_with_lower_thresholds(layers, goal, miner, rng)
 
     count = min(goal.samples, max(8 * negatives.size, 4000))
     train = Sides(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
-    held_backgrounds, _ = miner.mine(source, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
+    held_backgrounds, _ = miner.mine(mining_scanner, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
     held = Sides(held_objects, held_backgrounds)
-    witnesses = len(positives.objects(held_out=True))
-    layer, rates, stages = train_layer(material.window, goal, train, held, witnesses, rng, miner.jobs)
+    distinct_objects = len(positives.objects(held_out=True))
+    layer, rates, stages = train_layer(material.window, goal, train, held, distinct_objects, rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]
     cascade.layers.append(layer)
     cascade.rates.append(rates)
     return ending
 
 
-def _near_misses(layers: list[Layer], goal: Goal, miner: Miner, rng: np.random.Generator) -> tuple[Scanner, Windows]:
+def _mine_with_lower_thresholds(
+    layers: list[Layer], goal: Goal, miner: Miner, rng: np.random.Generator
+) -> tuple[Scanner, Windows]:
     """Negatives that pass once the last layers reject nothing, and the scanner that gave them."""
     width, height = window = miner.window
     for strict in reversed(range(len(layers))):

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from sparsecade.errors import InputError
 from sparsecade.model.schema import MAX_FEATURES, MAX_LAYERS, LayerRates, LinearLayer
-from sparsecade_trainer.recipes.paper.dealing import FALSE_RATE, Dealer, DealtLayer, FeatureValues
+from sparsecade_trainer.recipes.paper.partition import FALSE_RATE, FeatureValues, FittedLayer, LayerBuilder
 from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.dictionary import dictionary
 from sparsecade_trainer.selection.gram import GramSystem
@@ -98,8 +98,8 @@ def with_scoring_layer(
     """
     train, held = _sets(positives, false_positives, held_positives, held_false_positives)
     with threadpool_limits(1, "blas"):
-        stages, dealer = _select(earlier.stages[0], train, held, BOOTSTRAP_EPSILON)
-        last = dealer.single_layer()
+        stages, builder = _select(earlier.stages[0], train, held, BOOTSTRAP_EPSILON)
+        last = builder.single_layer()
     return earlier._replace(layers=[*earlier.layers, last.layer], rates=earlier.rates + _rates([last], held, stages))
 
 
@@ -127,26 +127,26 @@ def _validation(features: np.ndarray, train: _Samples, held: _Samples) -> Featur
 def _cascade(first: np.ndarray, train: _Samples, held: _Samples, max_layers: int, epsilon: float) -> TrainedLayers:
     """Stages 2 and 3 on the features `first`, and the layers from what is left."""
     with threadpool_limits(1, "blas"):
-        stages, dealer = _select(first, train, held, epsilon)
-        dealt = dealer.deal(max_layers)
-    ending = _ending(dealt, len(stages[2]), full=len(dealt) == max_layers)
-    return TrainedLayers([each.layer for each in dealt], _rates(dealt, held, stages), stages, ending)
+        stages, builder = _select(first, train, held, epsilon)
+        fitted = builder.partition(max_layers)
+    ending = _ending(fitted, len(stages[2]), full=len(fitted) == max_layers)
+    return TrainedLayers([each.layer for each in fitted], _rates(fitted, held, stages), stages, ending)
 
 
-def _select(first: np.ndarray, train: _Samples, held: _Samples, epsilon: float) -> tuple[Stages, Dealer]:
-    """The features after each stage, and a dealer of the last."""
+def _select(first: np.ndarray, train: _Samples, held: _Samples, epsilon: float) -> tuple[Stages, LayerBuilder]:
+    """The features after each stage, and a builder of layers from the last."""
     delta = stage_3_delta(train.window)
     system = GramSystem(train.patches, class_targets(train.positive), first)
     second = first[second_stage(system, *_validation(first, train, held), tolerance=ERROR_TOLERANCE)]
     third = second[third_stage(second, train.measure(second).values, delta=delta, epsilon=epsilon)][:MAX_FEATURES]
-    return (first, second, third), Dealer(third, train.measure(third), _validation(third, train, held), delta)
+    return (first, second, third), LayerBuilder(third, train.measure(third), _validation(third, train, held), delta)
 
 
-def _rates(dealt: list[DealtLayer], held: _Samples, stages: Stages) -> list[LayerRates]:
+def _rates(fitted: list[FittedLayer], held: _Samples, stages: Stages) -> list[LayerRates]:
     """Each layer's rates on the held-out samples that reach it."""
     first, second, third = map(len, stages)
     rates, alive = [], np.ones(len(held.positive), bool)
-    for each in dealt:
+    for each in fitted:
         passed = each.passed[: len(alive)]
         hits, false = (
             float(passed[rows].sum() / max(rows.sum(), 1)) for rows in (alive & held.positive, alive & ~held.positive)
@@ -156,13 +156,13 @@ def _rates(dealt: list[DealtLayer], held: _Samples, stages: Stages) -> list[Laye
     return rates
 
 
-def _ending(dealt: list[DealtLayer], selected: int, full: bool) -> str:
-    used = sum(len(each.members) for each in dealt)
+def _ending(fitted: list[FittedLayer], selected: int, full: bool) -> str:
+    used = sum(len(each.members) for each in fitted)
     ending = "every selected feature is in a layer"
     if used < selected:
         ending = f"a model holds {MAX_LAYERS} layers" if full else "no background window passes the layers"
-    if short := sum(each.false_rate > FALSE_RATE for each in dealt):
-        ending += f"; {short} of the last {len(dealt)} layers let over half of their backgrounds pass"
-        if short > len(dealt) / 2:
+    if short := sum(each.false_rate > FALSE_RATE for each in fitted):
+        ending += f"; {short} of the last {len(fitted)} layers let over half of their backgrounds pass"
+        if short > len(fitted) / 2:
             ending += ", so this task is too hard for small linear layers and the default recipe will do better"
     return ending

@@ -59,17 +59,17 @@ def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Casca
     say(f"Selecting features on {positives.size:,} object and {negatives.size:,} background windows")
     result = train_layers(positives, negatives, held_positives, held_negatives, seed=seed, jobs=jobs)
 
-    hardest, max_dealt = None, MAX_LAYERS - len(view.layers) - 1  # one is left for the scoring layer
+    hardest, max_layers = None, MAX_LAYERS - len(view.layers) - 1  # one is left for the scoring layer
     for bootstraps in range(MAX_BOOTSTRAPS + 1 if whole else 0):
         layers = [*view.layers, *result.layers]
         (false, held_false), (positives, held_positives) = mined(layers), objects(layers)
         if false.size < MIN_NEGATIVES or not positives.size:
             break
         hardest = positives, false, held_positives, held_false
-        if bootstraps == MAX_BOOTSTRAPS or len(result.layers) >= max_dealt:
+        if bootstraps == MAX_BOOTSTRAPS or len(result.layers) >= max_layers:
             break
         say(f"Selecting again, against {false.size:,} background windows that pass these {len(layers)} layers")
-        result = bootstrap(result, *hardest, max_dealt)
+        result = bootstrap(result, *hardest, max_layers)
     if hardest:
         say("Selecting for the last layer, which scores the detections")
         result = with_scoring_layer(result, *hardest)

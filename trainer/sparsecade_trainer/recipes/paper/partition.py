@@ -1,4 +1,4 @@
-"""Dealing the selected features into disjoint layers of small linear SVMs (section V-A)."""
+"""Partitioning the selected features into disjoint layers of small linear SVMs (section V-A)."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class FeatureValues(NamedTuple):
     positive: np.ndarray  # (samples,), bool
 
 
-class DealtLayer(NamedTuple):
+class FittedLayer(NamedTuple):
     """A layer, and how it does on the validation samples."""
 
     members: list[int]  # rows of the features
@@ -35,8 +35,8 @@ class DealtLayer(NamedTuple):
     false_rate: float  # on all the backgrounds
 
 
-class Dealer:
-    """Deals ranked `features` into layers that are all fitted on the same samples.
+class LayerBuilder:
+    """Partitions ranked `features` into layers that are all fitted on the same samples.
 
     The paper multiplies the layers' hit rates, so each is that of the validation objects that reach the layer.
     Features are distant when they lie over `delta` apart.
@@ -51,24 +51,24 @@ class Dealer:
         self._mean_gap = objects.mean(axis=0) - others.mean(axis=0)
         self._scatter = _SCREEN_OBJECT_WEIGHT * _covariance(objects) + _covariance(others)
 
-    def deal(self, max_layers: int) -> list[DealtLayer]:
+    def partition(self, max_layers: int) -> list[FittedLayer]:
         """Layers until no feature is left, or no validation background: a further layer could only lose objects."""
-        dealt: list[DealtLayer] = []
+        fitted: list[FittedLayer] = []
         left = list(range(len(self._features)))
-        while left and len(dealt) < max_layers and self._survivors(self._alive):
+        while left and len(fitted) < max_layers and self._survivors(self._alive):
             fit = self._grow(left)
             left = [row for row in left if row not in fit.members]
             if 0 < len(left) < FIRST_FEATURES:  # too few to start a layer
                 fit, left = self._fit(fit.members + left), []
-            dealt.append(fit)
+            fitted.append(fit)
             self._alive &= fit.passed
-        return dealt
+        return fitted
 
-    def single_layer(self) -> DealtLayer:
+    def single_layer(self) -> FittedLayer:
         """One SVM on all the features, with the classes of equal weight."""
         return self._fit_weighted(list(range(len(self._features))), 1)
 
-    def _grow(self, left: list[int]) -> DealtLayer:
+    def _grow(self, left: list[int]) -> FittedLayer:
         """A layer led by the best feature `left`: the first that meets the target, or else the last that was a gain."""
         members = left[:1]
         while len(members) < min(FIRST_FEATURES, len(left)):
@@ -94,11 +94,11 @@ class Dealer:
         scores = (direction * self._scaling.gain[members]) @ self._validation.values[members]
         return self._survivors(scores >= self._threshold(scores, _SCREEN_HIT_RATE))
 
-    def _fit(self, members: list[int]) -> DealtLayer:
+    def _fit(self, members: list[int]) -> FittedLayer:
         fits = [self._fit_weighted(members, weight) for weight in OBJECT_WEIGHTS]
         return min(fits, key=lambda fit: (self._survivors(fit.passed), fit.false_rate))
 
-    def _fit_weighted(self, members: list[int], object_weight: float) -> DealtLayer:
+    def _fit_weighted(self, members: list[int], object_weight: float) -> FittedLayer:
         svm = linear_svm(self._samples[:, members], self._positive, SVM_COST, object_weight)
         weights = np.round(svm.coef_[0] * self._scaling.gain[members], 5)
         bias = round(float(svm.intercept_[0] - weights @ self._scaling.centre[members]), 5)
@@ -108,7 +108,7 @@ class Dealer:
             threshold = min(threshold, 0.0)
         features, passed = feature_list(self._features[members]), scores >= threshold
         layer = LinearLayer(features=features, weights=weights.tolist(), bias=bias, threshold=threshold)
-        return DealtLayer(members, layer, passed, float(passed[~self._validation.positive].mean()))
+        return FittedLayer(members, layer, passed, float(passed[~self._validation.positive].mean()))
 
     def _threshold(self, scores: np.ndarray, hit_rate: float) -> float:
         """The highest that keeps this share of the objects that have come this far."""
