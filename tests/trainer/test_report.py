@@ -34,8 +34,9 @@ from sparsecade_trainer.material.photos import Detail, read_photos
 from sparsecade_trainer.material.scenes import with_scenes
 from sparsecade_trainer.report import is_report, pictures, write_report
 from sparsecade_trainer.report.advice import advice
+from sparsecade_trainer.report.drawings import name_tags
 from sparsecade_trainer.report.page import detect_command
-from sparsecade_trainer.report.verdict import grade, headline, verdict_lines
+from sparsecade_trainer.report.verdict import findings, grade, headline, percent, verdict_lines
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&{{7}}"
 MODEL = badge_model()
@@ -125,6 +126,32 @@ def test_a_model_validated_on_crops_alone_is_unproven_and_shows_no_made_up_detec
     for text in (Page(page).text, "\n".join(verdict_lines(validation))):
         assert "too little background" in text
         assert "0 false" not in text
+
+
+def test_the_command_of_a_model_from_crops_names_an_object_and_not_a_background(crops):
+    photos = read(crops / "yes", crops / "busy")
+    picture = shlex.split(detect_command(Path("m.json"), validate(MODEL, None, photos, 1), photos))[2]
+    assert Path(picture).parent.name == "yes"
+
+
+def test_false_detections_are_told_even_in_little_background(crops):
+    validation = validate(MODEL, None, read(crops / "yes", crops / "busy"), 1)
+    assert f"with {validation.figures.false} false detections" in findings(validation)
+    assert "little background" in findings(validation)
+
+
+def test_names_on_a_photo_stay_inside_it_and_give_way_to_those_of_mistakes():
+    boxes = {(100, 100): "found", (120, 102): "false", (530, 0): "found"}
+    outlines = [pictures.Outline(np.array([*corner, 10, 10]), kind, "helmet") for corner, kind in boxes.items()]
+    false, at_the_corner = name_tags(pictures.Exhibit("", [0, 0, 540, 400], outlines, "", ""))
+    assert false.outline.kind == "false"
+    assert at_the_corner.x < 540 - 3 * at_the_corner.size
+    assert at_the_corner.y >= at_the_corner.size
+
+
+def test_only_all_is_100_percent_and_only_none_is_0():
+    assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "1%", "50%", "99%", "100%"]
+    assert percent(0.99999, 1) == "99.9%"
 
 
 def test_what_surrounds_a_pasted_crop_gives_no_false_detection(crops):

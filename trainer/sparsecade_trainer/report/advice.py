@@ -29,7 +29,8 @@ def advice(validation: Validation, model: Model, photos: Photos, effort: float =
         rare = all(examples[name] < FEW_EXAMPLES for name in weak)
         lines.append(f"Label more of {counts}." if rare else f"Check that every {listed(weak)} is labelled, and alike.")
     return lines + _for_confusions(figures) or [
-        "Try it on your own camera. If that gives false detections, remove them with --continue and footage of it."
+        "Try it on your own camera. If it gives false detections there, film the scene without the object, and train "
+        "again with --continue MODEL --backgrounds FOOTAGE."
     ]
 
 

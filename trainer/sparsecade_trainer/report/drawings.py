@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparsecade.detect.boxes import intersection
 from sparsecade.detect.proposals import SURROUND
 from sparsecade.io.arrays import as_grey
 from sparsecade.model.features import CELLS
@@ -12,11 +13,13 @@ from sparsecade.model.schema import Model
 from sparsecade_trainer.evaluation.scoring import Curve
 from sparsecade_trainer.material.photos import Photos
 from sparsecade_trainer.material.window import cut_crop
-from sparsecade_trainer.report.pictures import data_url
+from sparsecade_trainer.report.pictures import Exhibit, Outline, data_url
 
 MAX_OUTLINES = 10
 MEAN_PHOTOS, MEAN_OBJECTS_OF_A_PHOTO = 300, 10
 WIDTH, HEIGHT = 320, 200  # of the chart's plotting area
+MAX_NAMED_BOXES = 8  # a photo with more shows no names
+_FONT_SHARE, _LETTER_WIDTH = 1 / 27, 0.65  # the font's size against a photo's width; a letter's width against that
 
 
 class Stage(NamedTuple):
@@ -57,6 +60,32 @@ def cells(feature: np.ndarray) -> list[tuple[int, int, int, int, bool]]:
     return [
         (x + i * width, y + j * height, width, height, (i + j) % 2 == 0) for i in range(across) for j in range(down)
     ]
+
+
+class NameTag(NamedTuple):
+    """Where a box's class is written: the start of the baseline, and the font's size."""
+
+    outline: Outline
+    x: float
+    y: float
+    size: float
+
+
+def name_tags(photo: Exhibit) -> list[NameTag]:
+    """Names above the detections and below the misses, mistakes first. One that would cover another is left out."""
+    if len(photo.outlines) > MAX_NAMED_BOXES:
+        return []
+    width, height = photo.region[2:]
+    size, tags, taken = round(_FONT_SHARE * width, 1), [], np.empty((0, 4))
+    for outline in sorted(photo.outlines, key=lambda each: each.kind == "found"):
+        (left, top, _, down), length = outline.box.tolist(), _LETTER_WIDTH * size * len(outline.label)
+        x = max(min(left, width - length), 0)
+        y = min(top + down + size, height - size / 4) if outline.kind == "missed" else max(top - size / 3, size)
+        area = np.array([[x, y - size, length, size]])
+        if not intersection(area, taken).any():
+            tags.append(NameTag(outline, round(x, 1), round(y, 1), size))
+            taken = np.vstack([taken, area])
+    return tags
 
 
 class Chart(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from sparsecade.io.files import write_atomically
 from sparsecade.model.schema import DEFAULT_THRESHOLD, Model
 from sparsecade_trainer.evaluation.scoring import pooled_curve
-from sparsecade_trainer.evaluation.validation import Validation
+from sparsecade_trainer.evaluation.validation import Scanned, Validation
 from sparsecade_trainer.material.photos import Photos, count_objects
 from sparsecade_trainer.report import drawings, pictures, verdict
 
@@ -35,16 +35,14 @@ def is_report(path: Path) -> bool:
 
 
 def detect_command(model_file: Path, validation: Validation, photos: Photos) -> str:
-    """A command that draws the model's boxes on a validation photo, run from the current folder."""
-    scanned = sorted(
-        validation.held_out,
-        key=lambda each: (
-            each.photo.picture.frame is not None,
-            each.photo.picture.is_crop,
-            not (each.scene.scores >= DEFAULT_THRESHOLD).any(),
-        ),
-    )
-    picture = (scanned[0].photo if scanned else photos.entries[0]).picture.path
+    """A command, for the current folder, that draws the model's boxes on a validation picture of an object."""
+
+    def suitability(each: Scanned) -> tuple[bool, bool, bool, float]:
+        scores = [outline.score for outline in pictures.outlines_of(each.scene) if outline.kind == "found"]
+        return each.photo.picture.frame is None, bool(scores), not each.photo.picture.is_crop, max(scores, default=0)
+
+    with_objects = [each for each in validation.held_out if len(each.photo.objects)]
+    picture = (max(with_objects, key=suitability).photo if with_objects else photos.entries[0]).picture.path
     return shlex.join(["sparsecade", "detect", _typed(picture), "--model", _typed(model_file), "--draw", "found"])
 
 
@@ -87,6 +85,9 @@ def write_report(
         validation=validation,
         grade=verdict.grade(validation),
         headline=verdict.headline(validation),
+        grading=verdict.grading(validation),
+        percent=verdict.percent,
+        has_crops=len(validation.whole_photos) < len(validation.held_out),
         findings=verdict.findings(validation),
         has_background=not verdict.lacks_background(validation),
         class_rows=verdict.class_rows(validation),
@@ -96,7 +97,7 @@ def write_report(
         operating={at: (curve.recall[point], curve.false[point]) for at, point in points.items()},
         chart=drawings.chart(curve, DEFAULT_THRESHOLD),
         whole_photos=pictures.whole_photos(photos, validation.whole_photos),
-        max_captions=pictures.MAX_CAPTIONS,
+        name_tags=drawings.name_tags,
         misses=pictures.misses(photos, validation.held_out),
         false_detections=pictures.false_detections(photos, validation.held_out),
         training_misses=pictures.misses(photos, validation.training),

@@ -17,7 +17,6 @@ from sparsecade_trainer.material.photos import Photo, Photos
 PHOTOS, MISTAKES, EXAMPLES = 6, 18, 36  # pictures in a gallery
 MISTAKES_OF_A_PHOTO = 3
 PHOTO_SIDE, DETAIL_SIDE = 720, 192  # in pixels, at most
-MAX_CAPTIONS = 8  # a photo with more boxes shows no names
 _CONTEXT = 1.6
 
 

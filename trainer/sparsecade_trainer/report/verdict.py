@@ -1,5 +1,7 @@
 """How good a model is, in plain words and in each class's figures."""
 
+import math
+
 from sparsecade.wording import counted
 from sparsecade_trainer.evaluation.figures import SceneFigures
 from sparsecade_trainer.evaluation.validation import Validation
@@ -8,6 +10,12 @@ GOOD_F1, USABLE_F1, WEAK_F1 = 0.85, 0.7, 0.5
 FEW_OBJECTS = 30  # in the validation pictures; fewer give rough figures
 MIN_CLASS_OBJECTS = 5  # for a class to be called weak
 MIN_MEGAPIXELS = 1.0  # of validation backgrounds, to prove a model that was validated on crops
+
+
+def percent(share: float, digits: int = 0) -> str:
+    """A share as a percentage. Only all is 100%, and only none is 0%."""
+    step = 10 ** -(2 + digits)
+    return f"{min(max(share, step), 1 - step) if 0 < share < 1 else share:.{digits}%}"
 
 
 def weak_classes(figures: SceneFigures) -> list[str]:
@@ -32,6 +40,16 @@ def grade(validation: Validation) -> str:
     return next(word for least, word in grades if figures.f1 >= least)
 
 
+def grading(validation: Validation) -> str:
+    """What the grade rests on."""
+    if grade(validation) == "unproven":
+        return ""
+    return (
+        f"The verdict follows the F1 score, which joins recall and precision: good from {GOOD_F1}, usable from "
+        f"{USABLE_F1}, weak from {WEAK_F1}. This model has {math.floor(100 * validation.figures.f1 + 1e-9) / 100:.2f}."
+    )
+
+
 def listed(names: list[str], most: int = 4) -> str:
     """Names as a sentence lists them."""
     *others, last = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
@@ -49,11 +67,13 @@ def findings(validation: Validation) -> str:
     figures, before, pictures = validation.figures, validation.before, len(validation.whole_photos)
     if not figures.objects:
         return "No validation picture has both an object and whole labels, so nothing could be measured."
-    found, false = (f" (before: {before.recall:.0%})", f" (before: {before.false:,})") if before else ("", "")
-    text = f"It finds {figures.recall:.0%}{found} of {counted(figures.objects, 'validation object')}"
-    if lacks_background(validation):
+    found, false = (f" (before: {percent(before.recall)})", f" (before: {before.false:,})") if before else ("", "")
+    text = f"It finds {percent(figures.recall)}{found} of {counted(figures.objects, 'validation object')}"
+    if lacks_background(validation) and not figures.false:
         return f"{text}. The validation pictures have too little background to count false detections."
     text += f", with {counted(figures.false, 'false detection')}{false} in {counted(pictures, 'picture')}."
+    if lacks_background(validation):
+        text += " Those pictures have little background, so whole photos will give more."
     return text + " So few objects give only rough figures." * (figures.objects < FEW_OBJECTS)
 
 
@@ -64,8 +84,8 @@ def class_rows(validation: Validation) -> list[tuple[str, str, str, str]]:
         (
             name,
             f"{each.objects:,}",
-            f"{each.recall:.0%}" if each.objects else "-",
-            "-" if each.precision is None or unmeasured else f"{each.precision:.0%}",
+            percent(each.recall) if each.objects else "-",
+            "-" if each.precision is None or unmeasured else percent(each.precision),
         )
         for name, each in validation.figures.classes.items()
     ]
