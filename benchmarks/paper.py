@@ -3,8 +3,8 @@
 python benchmarks/paper.py DATA_FOLDER [--tenths N ...] [--plot FILE]
 
 A tenth is every tenth file, from the N-th. For MIT+CMU the faces are mirrored too. The AdaBoost cascade has the same
-augmented patches, layer targets and scan. Once it has used up its negatives it mines new ones, as many and as often as
-the recipe does. Each of its layers chooses from a random eighth of the dictionary.
+augmented patches, layer targets and scan. Once it has used up its negatives it mines new ones, as many at a time as the
+recipe does. Each of its layers chooses from a random eighth of the dictionary.
 """
 
 import shutil
@@ -28,13 +28,14 @@ from sparsecade.model.schema import MAX_LAYERS, Layer, Model, Pose, View
 from sparsecade_trainer import train
 from sparsecade_trainer.evaluation.measure import score_scenes
 from sparsecade_trainer.material import Material, prepare
-from sparsecade_trainer.recipes.paper.recipe import MAX_BOOTSTRAPS, MAX_MINED_PIXELS, MIN_NEGATIVES
+from sparsecade_trainer.recipes.paper.recipe import MAX_MINED_PIXELS, MIN_NEGATIVES
 from sparsecade_trainer.recipes.paper.samples import MAX_SAMPLES, background_windows, object_windows, passing
 from sparsecade_trainer.sampling.hard_negatives import Miner
 from sparsecade_trainer.selection.dictionary import dictionary
 
 KINDS = ("faces", "non-faces")
 FALSE_COUNTS = (10, 50, 100, 300)
+ADABOOST_BOOTSTRAPS = 2  # its best; a third leaves under 10 false detections, and fewer faces
 
 
 def size(model: Model) -> list[int]:
@@ -59,7 +60,7 @@ def adaboost_cascades(material: Material) -> list[list[Layer]]:
     """The cascade after the given patches, and after each round of mined ones."""
     rng, miner = np.random.default_rng(0), Miner(material.backgrounds, WINDOW, 1)
     cascades, layers = [], []
-    for bootstraps in range(1 + MAX_BOOTSTRAPS + 1):  # the recipe also mines for its scoring layer
+    for bootstraps in range(1 + ADABOOST_BOOTSTRAPS):
         objects = object_windows(material, Pose(mirror=True), rng, held_out=False, augmented=True)
         if bootstraps:
             scanner = Scanner(WINDOW, [View(layers=layers)])

@@ -11,7 +11,7 @@ from sparsecade import Detector, InputError, read_image
 from sparsecade.model.schema import LinearLayer, Pose
 from sparsecade_trainer import train
 from sparsecade_trainer.material import prepare
-from sparsecade_trainer.recipes.paper.layers import bootstrap, train_layers
+from sparsecade_trainer.recipes.paper.layers import bootstrap, train_layers, with_scoring_layer
 from sparsecade_trainer.recipes.paper.samples import background_crops, object_windows
 from sparsecade_trainer.sampling.windows import Windows
 from sparsecade_trainer.selection.stage3 import distance
@@ -75,16 +75,31 @@ def test_jobs_do_not_change_the_layers(result):
     assert train_layers(*windows(*SETS), jobs=2).layers == result.layers
 
 
-def test_the_bootstrap_appends_layers_that_remove_false_positives(result):
+@pytest.fixture(scope="module")
+def false(result):
     decoys = objects(1500, 4)
     decoys[:, 7:, :3] -= 25
     decoys[:, 4:6, 4:6] += 30
-    false = decoys[accepted(result.layers, decoys)]
+    return decoys[accepted(result.layers, decoys)]
+
+
+def test_the_bootstrap_appends_layers_that_remove_false_positives(result, false):
     longer = bootstrap(result, *windows(SETS[0], false[:400], SETS[2], false[400:800]))
     assert longer.layers[: len(result.layers)] == result.layers
     assert all(set(rows(layer.feature_array())) <= set(rows(result.stages[0])) for layer in longer.layers)
     assert accepted(longer.layers, false[800:]).mean() < 0.6
     assert accepted(longer.layers, SETS[2]).mean() > 0.94
+
+
+def test_the_scoring_layer_holds_a_whole_selection_and_ranks_objects_over_false_positives(result, false):
+    longer = with_scoring_layer(result, *windows(SETS[0], false[:400], SETS[2], false[400:800]))
+    *earlier, last = longer.layers
+    assert earlier == result.layers
+    assert len(last.features) == longer.rates[-1].selected[2]
+    fresh = objects(500, 9)
+    right, wrong = (np.dot(last.weights, plain_values(each, last.feature_array())) for each in (fresh, false[800:]))
+    assert (right[:, None] > wrong).mean() > 0.9
+    assert accepted([last], fresh).mean() > 0.97
 
 
 def test_an_easy_object_gets_no_layer_after_the_last_background():
