@@ -18,7 +18,7 @@ from PIL import Image
 TEACHER = "facebook/detr-resnet-50"
 PIXELS, MAX_ZOOM = 300_000, 1.3  # what the teacher sees of a photo
 MEAN, DEVIATION = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
-SURE, POSSIBLE = 0.97, 0.25  # a box between the two is neither an example nor a background
+SURE, POSSIBLE = 0.93, 0.25  # a box between the two is neither an example nor a background
 MIN_HEIGHT = 44
 MIN_ASPECT, MAX_ASPECT = 0.22, 1.05  # width over height; a narrower person is mostly hidden, and a wider one lies
 MAX_HIDDEN = 0.55  # the share of a box that may lie in one other box

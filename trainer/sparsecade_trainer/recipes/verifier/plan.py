@@ -63,13 +63,13 @@ SCREENING = Course(
 )
 _LARGE = Course(
     "second network",
-    Shape(48, 1.4, ((4, 4, 32), (3, 1, 32), (2, 2, 64), (3, 1, 96), (3, 1, 128))),
+    Shape(40, 1.4, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 2, 96), (2, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
-    steps=14000,
+    steps=12000,
     batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
 _SMALL = _LARGE._replace(
-    shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128)))
+    shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128))), steps=14000
 )
 DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
@@ -84,13 +84,13 @@ def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
     first = Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0)
     again = Look(network=0, floor=floor - 0.5, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3)
     second = Look(network=1, floor=floor, overlap=0.6, budget=budget // 9, per_object=2, carry=0.25)
-    last = Look(network=1, floor=floor + 1.5, overlap=0.65, budget=budget // 20, per_object=2, carry=0.4)
+    last = Look(network=1, floor=floor + 0.5, overlap=0.65, budget=budget // 14, per_object=2, carry=0.4)
     return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
 
 
 # A model gets the smallest budget whose mean AP on the validation photos is within TOLERANCE of the best.
 CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5))
-TOLERANCE = 0.006
+TOLERANCE = 0.004
 LOOKS = CHOICE_OF_LOOKS[-1][0]  # while the networks learn
 FINAL_OVERLAP = 0.45
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
