@@ -181,7 +181,7 @@ def compiles_and_works(spawn, stream, cache):
 
 
 def test_a_cache_file_cut_short_by_a_power_loss_is_replaced(cache, spawn, stream):
-    for file in cache.rglob("suppression.move-*.nb[ic]"):
+    for file in cache.rglob("grid.cell_ranges-*.nb[ic]"):
         os.truncate(file, file.stat().st_size // 2)
     log = compiles_and_works(spawn, stream, cache)
     assert "Compiling" in log and "cannot be written" not in log  # so a child has done it
@@ -189,7 +189,7 @@ def test_a_cache_file_cut_short_by_a_power_loss_is_replaced(cache, spawn, stream
 
 
 def test_a_cache_that_cannot_be_written(cache, spawn, stream):
-    for file in list(cache.rglob("suppression.move-*.nb[ic]")):
+    for file in list(cache.rglob("grid.cell_ranges-*.nb[ic]")):
         file.unlink()
         file.mkdir()  # permissions do not stop root, but a folder in the file's place does
     assert "cannot be written" in compiles_and_works(spawn, stream, cache)
