@@ -1,5 +1,6 @@
 """What one detector scans in each frame: its known objects, a part of the sweep, and what has moved."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,10 @@ from sparsecade.video.regions import ANY_SIZE, RegionScanner, sweep
 from sparsecade.video.tracks import RECENT, Track
 from sparsecade.video.zones import ZoneMap
 
+# Between searches of what moved, whichever comes first. No frame's motion then waits for over 0.1 s.
+SEARCH_SECONDS, SEARCH_FRAMES = 0.11, 4
+SLIGHT_SECONDS = 0.45  # the same for slight motion
+SLOW_FRAME = 0.09  # seconds: with frames this far apart, a doubtful track is scanned for in each
 SWEEP_SECONDS = 4.0  # in which every window is scanned once, whatever moves
 FOLLOW_SHARE = 0.5  # of the threshold: a candidate with this score is not reported, but carries a track on
 RECHECK_SECONDS = 0.25  # between scans of an object that is still, or hidden
@@ -30,7 +35,10 @@ class RegionSearch:
         self.resting: list[Track] = []
         self.owners: list[Track] = []
         self.planned: list[Region] = []
-        self.follows = detector.model.verifier is not None
+        self.moved: list[Region] = []  # and not searched yet
+        self.urgent = self.searching = False  # that motion is more than slight; this frame is to search it
+        self._searched, self._unsearched = -math.inf, SEARCH_FRAMES  # when it last did, and the frames since
+        self._follows = detector.model.verifier is not None
         self._scanner, self._threshold = RegionScanner(detector, FOLLOW_SHARE * detector.threshold), detector.threshold
         bounds = zones.bounds(by_feet=any(map(is_person, detector.classes)))
         self._everything, self._confined = [*bounds, 0, ANY_SIZE], zones.confined
@@ -41,7 +49,7 @@ class RegionSearch:
     @property
     def missed_one(self) -> bool:
         """Whether a known object was not where it should have been, and so has jumped or gone."""
-        if self.follows or not self._expected:
+        if self._follows or not self._expected:
             return False
         centres = [(x + width / 2, y + height / 2) for x, y, width, height in self.found.boxes.tolist()]
         return not all(
@@ -62,20 +70,24 @@ class RegionSearch:
         else:
             self.found = self._scanner.scan_whole(frame)
 
-    def plan(
-        self, frame: np.ndarray, tracks: Sequence[Track], motion: Motion, before: float, now: float, due: bool
-    ) -> None:
+    def plan(self, frame: np.ndarray, tracks: Sequence[Track], motion: Motion, before: float, now: float) -> None:
         """Begin a frame: find what a verifier can follow, and put regions for the rest and the sweep into `planned`.
 
-        Each scan has a fixed cost, so with a verifier those that can wait do so until a search is `due`.
+        Each scan has a fixed cost. So with a verifier, those that can wait do so until a search of what moved is due,
+        and one that cannot takes that search along.
         """
         self.regions, self.found, self.resting, self.owners, self._expected = [], NOTHING, [], [], []
-        scanning = due or not self.follows
+        self._unsearched += 1
+        due = self._unsearched >= SEARCH_FRAMES or now - self._searched >= SEARCH_SECONDS
+        self.searching = due and (self.urgent or motion.urgent)
+        self.searching |= bool(self.moved or motion.pending) and now - self._searched >= SLIGHT_SECONDS
+        due |= now - before >= SLOW_FRAME
+        scanning = due or not self._follows
         if recheck := scanning and now - self._rechecked >= RECHECK_SECONDS:
             self._rechecked = now
         if rescan := recheck and now - self._rescanned >= RESCAN_SECONDS:
             self._rescanned = now
-        following = self.follows and not rescan and now - before <= RECENT
+        following = self._follows and not rescan and now - before <= RECENT
         followed, wanted = {}, []
         for track, box in self._due(tracks, motion, before, now, recheck):
             trusted = track.id and track.seen == before and track.score >= self._threshold
@@ -86,6 +98,13 @@ class RegionSearch:
         if followed:
             wanted += self._follow(frame, followed, before)
         self.planned = [self._scanner.around(box) for box in wanted] + (self._take_strip(now) if scanning else [])
+        self.searching |= bool(self.planned) and (due or self._follows)
+
+    def take_moved(self, now: float) -> list[Region]:
+        """The regions that have moved since this detector last searched."""
+        moved, self.moved, self.urgent = self.moved, [], False
+        self._searched, self._unsearched = now, 0
+        return moved
 
     def scan(self, frame: np.ndarray, regions: list[Region]) -> None:
         """Add what the regions hold to this frame's objects."""

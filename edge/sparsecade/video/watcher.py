@@ -18,10 +18,6 @@ from sparsecade.video.tracks import LIFETIME, Track, Tracker, TrackIds
 from sparsecade.video.tracks.appearance import describe, look_distance
 from sparsecade.video.zones import Zone, ZoneMap
 
-# Between searches of what moved, whichever comes first. No frame's motion then waits for over 0.1 s.
-SEARCH_SECONDS, SEARCH_FRAMES = 0.11, 4
-SLIGHT_SECONDS = 0.45  # the same for slight motion
-SLOW_FRAME = 0.09  # seconds: with frames this far apart, a doubtful track is scanned for in each
 _USUAL_FRAME = 1 / 30
 
 
@@ -37,6 +33,13 @@ class _CameraView:
         by_feet = any(is_person(label) for each in detectors for label in each.classes)
         self.motion = Motion(self.zones.mask(SQUARE * step, by_feet), step)
         self.searches = [RegionSearch(each, self.zones, now) for each in detectors]
+
+    def share_motion(self) -> None:
+        """Hand what has moved to every search. Each scans it in its own time."""
+        urgent, regions = self.motion.urgent, self.motion.take_regions()
+        for search in self.searches:
+            search.moved += regions
+            search.urgent |= urgent
 
 
 class Watcher:
@@ -67,8 +70,7 @@ class Watcher:
         self._trackers = [Tracker(each.threshold, ids, lifetime) for each in self.detectors]
         self._view: _CameraView | None = None
         self._stamp = math.inf
-        self._now = self._searched = self._idle_until = 0.0
-        self._unsearched = 0  # frames
+        self._now = self._idle_until = 0.0
 
     @property
     def tracks(self) -> list[Track]:
@@ -108,7 +110,6 @@ class Watcher:
         before = self._now
         self._now += seconds - self._stamp if seconds > self._stamp else _USUAL_FRAME  # a clock may stand or go back
         self._stamp = seconds
-        self._unsearched += 1
 
         view = self._view
         if view is None or view.shape != frame.shape:
@@ -139,7 +140,9 @@ class Watcher:
         if self._counter.lines:
             tracks = [track for tracker in self._trackers for track in tracker.all]
             self._counter.update(tracks, self.left, frame.shape[1], frame.shape[0])
-        busy = self.regions or any(tracker.all or tracker.left for tracker in self._trackers)
+        busy = any(search.regions or search.moved for search in view.searches) or any(
+            tracker.all or tracker.left for tracker in self._trackers
+        )
         self._idle_until = 0.0 if busy else min(search.next_sweep for search in view.searches)
         return sorted(detections, key=lambda found: -found.score)
 
@@ -161,24 +164,16 @@ class Watcher:
 
     def _scan_due(self, view: _CameraView, frame: np.ndarray, before: float) -> None:
         """Scan known objects, the sweep's next part, and what has moved, each when it is due."""
-        motion, waited = view.motion, self._now - self._searched
-        due = self._unsearched >= SEARCH_FRAMES or waited >= SEARCH_SECONDS
-        searching = (due and motion.urgent) or (motion.pending and waited >= SLIGHT_SECONDS)
-        due |= self._now - before >= SLOW_FRAME
         for search, tracker in zip(view.searches, self._trackers, strict=True):
-            search.plan(frame, tracker.all, motion, before, self._now, due)
-            searching |= bool(search.planned) and (due or search.follows)  # each scan has a fixed cost, so share it
-        moved = self._take_moved(view) if searching else []
+            search.plan(frame, tracker.all, view.motion, before, self._now)
         for search in view.searches:
-            search.scan(frame, search.planned + moved)
-        if not searching and any(search.missed_one for search in view.searches):
-            moved = self._take_moved(view)
-            for search in view.searches:
-                search.scan(frame, moved)
-
-    def _take_moved(self, view: _CameraView) -> list[Region]:
-        self._searched, self._unsearched = self._now, 0
-        return view.motion.take_regions()
+            if not search.searching:
+                search.scan(frame, search.planned)
+                if not search.missed_one:
+                    continue
+                search.planned = []
+            view.share_motion()
+            search.scan(frame, search.planned + search.take_moved(self._now))
 
 
 def warm_up(detector: Detector) -> None:

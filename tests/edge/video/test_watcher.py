@@ -85,7 +85,7 @@ def test_a_verifier_follows_a_face_that_turns_back_with_no_further_scan():
     for index, x in enumerate(places):
         assert len(watcher.update(frame((x, 150)), index / 30)) == 1
         scans += [index] * bool(watcher.regions)
-    assert np.diff(scans[1:]).min() == 4
+    assert np.diff(scans[2:]).min() == 4
 
 
 @pytest.mark.parametrize("after", [[], [(230, 150)], [(330, 80)]], ids=["gone", "stepped", "jumped"])
@@ -294,6 +294,14 @@ def test_several_detectors_find_what_each_finds_alone(detector):
         for each in detectors:
             assert_same([one for one in both if one.label in each.classes], each.detect(image))
     assert events == [("enter", 1), ("enter", 2)]
+
+
+def test_a_detector_does_not_search_more_often_beside_another(monkeypatch):
+    small, scanned = Detector.load(max_size=30), []
+    monkeypatch.setattr(small, "find", lambda *_, **__: scanned.append(1) or Detections.of([]))
+    frames = [frame((80 + 120 * (index % 3), 150)) for index in range(41)]  # the verifier loses it in each frame
+    found, _ = watch(Watcher([Detector.load(), small]), frames, 30)
+    assert (sum(map(len, found)) > 30, len(scanned)) == (True, 11)
 
 
 @pytest.mark.parametrize(
