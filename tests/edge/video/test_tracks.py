@@ -147,7 +147,8 @@ def test_an_object_that_walks_into_the_shade_keeps_its_id_and_another_there_gets
 @pytest.mark.parametrize(("last", "count"), [(560, 2), (400, 1)], ids=["at the edge", "inside"])
 def test_a_track_that_walked_out_of_the_picture_passes_less_easily_to_a_newcomer(last, count):
     walk = [[(x, 60, 0.9)] for x in range(last - 60, last + 1, 2)]
-    assert len(entries(walk + 20 * [[]] + 10 * [[(last, 245, 0.9)]], 10)) == count
+    frames = len(walk) * [WALL] + 30 * [np.full_like(WALL, 138)]  # its look is somewhat different
+    assert len(entries(walk + 20 * [[]] + 10 * [[(last, 60, 0.9)]], 10, frames)) == count
 
 
 def test_a_track_has_the_label_with_the_most_votes():

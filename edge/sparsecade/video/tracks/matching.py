@@ -16,11 +16,12 @@ from sparsecade.video.tracks.assignment import assign
 from sparsecade.video.tracks.kalman import SIZE_NOISE, centre_and_size
 from sparsecade.video.tracks.track import RECENT, Track
 
-NEW_OBJECT_COST = 9.5  # a pair that costs more is two objects
-LOOK_COST, LOOK_NOISE = 3.8, 0.03  # the weight of appearance, and the squared distance that one object's looks reach
+NEW_OBJECT_COST = 12.0  # a pair that costs more is two objects
+LOOK_COST, LOOK_NOISE = 6.0, 0.03  # the weight of appearance, and the squared distance that one object's looks reach
+MOVED_NOISE = 0.01  # that a long move adds to it
 SAME_LIGHT = 0.7  # sizes: after a move this long, the relative half of a look counts as much as the absolute one
-WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 6.0, 3.5, 1.0, 2.0
-DEPARTED_COST = 2.0  # of a track that left the picture: who comes in there is more often someone else
+WEAK_COST, UNCONFIRMED_COST, HIDDEN_COST, OTHER_LABEL_COST = 5.0, 3.5, 1.0, 2.0
+DEPARTED_COST = 3.0  # of a track that left the picture: who comes in there is more often someone else
 EDGE = 0.1  # sizes from the frame's edge, within which a box touches it
 MAX_DEVIATIONS, MIN_REACH, MAX_REACH = 5.0, 1.5, 6.0  # how far a sighting may be; the last two in sizes
 OVERLAP = 0.75  # of the distance at which two boxes touch: nearer, one shows a part of the other
@@ -75,8 +76,9 @@ def match(
             cost += 4.5 * math.log1p(math.log(seen_size / size) ** 2 / (8 * size_variance))
             if cost < 0 and not jolted:
                 moved = math.hypot(u - track.filter.x, v - track.filter.y) / size
-                distance = look_distance(looks[index], track.look, moved / (moved + SAME_LIGHT))
-                cost += LOOK_COST * math.log1p(distance / LOOK_NOISE)
+                relative = moved / (moved + SAME_LIGHT)
+                distance = look_distance(looks[index], track.look, relative)
+                cost += LOOK_COST * math.log1p(distance / (LOOK_NOISE + relative * MOVED_NOISE))
             if cost < 0 and not (track.absence and track.absence.check() and not _went_on(track, u, v)):
                 costs.setdefault(row, {})[index] = cost
     return Matches({index: tracks[row] for index, row in assign(costs).items()}, overlapped)
