@@ -11,6 +11,7 @@ from sparsecade.detect.detections import NOTHING, Box, Detections
 from sparsecade.detect.detector import Detector
 from sparsecade.detect.verifier import suppression
 from sparsecade.jit import inline, kernel
+from sparsecade.model.schema import DEFAULT_THRESHOLD
 from sparsecade.video.motion import Region
 
 ANY_SIZE = 2**20
@@ -34,6 +35,7 @@ class RegionScanner:
 
     def __init__(self, detector: Detector, threshold: float) -> None:
         self._detector, self._threshold = detector, threshold
+        self.trusted = max(detector.threshold, DEFAULT_THRESHOLD)  # the least score that needs no scan to bear it out
         self._aspect = detector.window[0] / detector.window[1]
         if verifier := detector.model.verifier:
             self._following, self._passes = Margin(shift=0.3, factor=1.3), 1  # its proposer widens the sizes itself
@@ -66,7 +68,7 @@ class RegionScanner:
     def follow(self, image: np.ndarray, boxes: list[Sequence[float]], sure: list[bool]) -> tuple[Detections, list[int]]:
         """The objects that the verifier alone sees at these boxes, and the index of each one's box.
 
-        An object that was `sure` must still reach the detector's threshold.
+        An object that was `sure` must still have a `trusted` score.
         """
         expected = np.array(boxes, float)
         found = self._detector.refine(image, expected, self._threshold)
@@ -74,7 +76,7 @@ class RegionScanner:
         held = {
             row: index
             for row, (index, score) in enumerate(owners)
-            if index >= 0 and (score >= self._detector.threshold or not sure[index])
+            if index >= 0 and (score >= self.trusted or not sure[index])
         }
         return found if len(held) == len(found) else found[np.array(list(held), int)], list(held.values())
 

@@ -90,7 +90,7 @@ class RegionSearch:
         following = self._follows and not rescan and now - before <= RECENT
         followed, wanted = {}, []
         for track, box in self._due(tracks, motion, before, now, recheck):
-            trusted = track.id and track.seen == before and track.score >= self._threshold
+            trusted = track.id and track.seen == before and track.score >= self._scanner.trusted
             if following and (trusted or (not scanning and before - track.seen <= RECENT)):
                 followed[track] = box
             elif scanning:
@@ -118,7 +118,7 @@ class RegionSearch:
     def _follow(self, frame: np.ndarray, boxes: dict[Track, Sequence[float]], before: float) -> list[Sequence[float]]:
         """Find these tracks by the verifier alone. Return the boxes of those that were sure, and now need a scan."""
         tracks = list(boxes)
-        sure = [track.seen == before and track.score >= self._threshold for track in tracks]
+        sure = [track.seen == before and track.score >= self._scanner.trusted for track in tracks]
         self.found, indices = self._scanner.follow(frame, list(boxes.values()), sure)
         self.owners = [tracks[index] for index in indices]
         self._wake(self.found)
