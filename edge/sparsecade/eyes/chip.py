@@ -15,7 +15,10 @@ CENTRE = complex(SIDE - 1, SIDE - 1) / 2
 
 
 class Chip(NamedTuple):
-    """Points are complex numbers, x + iy, whole at pixel centres. Chip point p is image point `origin + step * p`."""
+    """Points are complex numbers, x + iy. Chip point p is image point `origin + step * p`.
+
+    A chip's points are whole at pixel centres. An image's are whole at pixel corners, as boxes and COCO's points are.
+    """
 
     grey: np.ndarray  # (SIDE, SIDE), with the box in the middle
     origin: complex
@@ -39,10 +42,10 @@ def cut_chip(image: np.ndarray, box: Sequence[float], looseness: float = 1.0) ->
     if not (0 < width <= 4 * columns and 0 < height <= 4 * rows and -width < x < columns and -height < y < rows):
         raise InputError(f"the box {tuple(box)} does not lie on the {columns}x{rows} image")
     step = max(width, height) / looseness / FACE  # a box that the image's edge has cut keeps its longer side
-    origin = complex(x + (width - 1) / 2, y + (height - 1) / 2) - step * CENTRE
+    origin = complex(x + width / 2, y + height / 2) - step * CENTRE
     samples = 1 if step <= 1.25 else 2 if step <= 5 else 4  # each way, averaged into one pixel of the chip
     fine = step / samples
-    first = origin - (step - fine) / 2 * (1 + 1j)
+    first = origin - (step - fine + 1) / 2 * (1 + 1j)  # the first sample, whole at pixel centres
     left, top = max(int(first.real), 0), max(int(first.imag), 0)
     reach = int(step * SIDE) + 2
     part = image[top : top + reach, left : left + reach]

@@ -25,7 +25,7 @@ def locate_in_crop(finder: EyeFinder, image: np.ndarray) -> Face:
     """The face that fits best, from the detector's best box and from boxes in the middle of the picture."""
     grey = as_grey(image)
     rows, columns = grey.shape
-    middle = complex(columns - 1, rows - 1) / 2 + 0.07j * rows
+    middle = complex(columns, rows) / 2 + 0.07j * rows
     boxes = [_square(middle, share * min(rows, columns), grey) for share in _SHARES]
     best = max((finder.locate(grey, box) for box in [*_detected(grey), *boxes]), key=lambda face: face.fit)
     centre, edge = fit_box(best.chip.to_image(best.points))
@@ -44,5 +44,5 @@ def _square(centre: complex, side: float, grey: np.ndarray) -> tuple[float, ...]
     """A box whose centre lies on the image."""
     rows, columns = grey.shape
     side = min(max(side, 1), 2 * min(rows, columns))
-    x, y = min(max(centre.real, 0), columns - 1), min(max(centre.imag, 0), rows - 1)
-    return x - (side - 1) / 2, y - (side - 1) / 2, side, side
+    x, y = min(max(centre.real, 0), columns), min(max(centre.imag, 0), rows)
+    return x - side / 2, y - side / 2, side, side

@@ -13,7 +13,7 @@ from sparsecade.model.loading import SHIPPED
 WEIGHTS = SHIPPED / "landmarks.npy"
 MEAN_SHAPE = np.array([-0.215 - 0.158j, 0.215 - 0.158j, 0.12j, 0.294j])  # from the centre of a box of side 1
 START = CENTRE + FACE * MEAN_SHAPE
-SPANS = (0.75, 0.6, 0.45, 0.33, 0.4, 0.25)  # the side of the square around each landmark, in boxes, for each round
+SPANS = (0.75, 0.6, 0.45, 0.4, 0.35, 0.3, 0.5, 0.25)  # each round's square around a landmark, in boxes
 INPUTS = len(MEAN_SHAPE) * (LENGTH + 2) + 1
 OUTPUTS = len(MEAN_SHAPE) * 2 + 1
 

@@ -82,13 +82,18 @@ def test_an_array_that_is_no_image_is_refused(finder, image):
         finder.find(image, BOX)
 
 
+def test_a_mirrored_picture_gives_the_mirrored_eyes(finder):
+    found = np.array([[finder.find(face(n)[:, ::way], BOX) for way in (1, -1)] for n in range(10)])
+    assert abs(found[..., 0].mean() - 80) < 0.2
+
+
 @pytest.mark.parametrize("side", [20, 56, 130, 400])
 def test_a_chip_maps_back_to_the_image(side):
     y, x = np.mgrid[:900, :900]
     spot = (250 * np.exp(-((x - 450) ** 2 + (y - 430) ** 2) / (side / 12) ** 2)).astype(np.uint8)
     chip = cut_chip(spot, (440 - side // 2, 436 - side // 2, side, side))
     y, x = np.mgrid[:96, :96]
-    assert abs(chip.to_image(np.average(x + 1j * y, weights=chip.grey)) - (450 + 430j)) < 0.05 * chip.step + 0.05
+    assert abs(chip.to_image(np.average(x + 1j * y, weights=chip.grey)) - (450.5 + 430.5j)) < 0.05 * chip.step + 0.05
 
 
 @pytest.mark.parametrize("point", [CENTRE, -500 + 1e30j, complex(np.nan, np.inf)])

@@ -18,9 +18,9 @@ def fit_rounds(
 ) -> np.ndarray:
     """The weights for `sparsecade.eyes.landmarks.refine`.
 
-    `chips` is (n, SIDE, SIDE) and `points` is (n, 4), complex. Each round draws `copies` new starts for each face,
-    spread like a detector's boxes, and takes them through the rounds so far. `clutter` holds chips without a face,
-    from which the last rounds learn the fit.
+    `chips` is (n, SIDE, SIDE) and `points` is (n, 4), complex. Each face gets `copies` starts, spread like a
+    detector's boxes, which go through the rounds. `clutter` holds chips without a face, from which the last rounds
+    learn the fit.
     """
     rng = np.random.default_rng(seed)
     faces, truth = _augment(chips, points, copies, rng)
