@@ -3,18 +3,22 @@
 import cv2
 import numpy as np
 
-_BLACK = 0.1  # of the mean tone, added before the logarithm so that the noise of deep shadow is not amplified
-_MAX_CONTRAST = 3  # in mean deviations; stronger edges are compressed
+_BLACK = 0.2  # of the mean tone, added before the logarithm so that the noise of deep shadow is not amplified
+_MIN_CONTRAST = 0.3  # of the face's mean, added to each place's so that flat skin stays flat
 
 
-def normalise(face: np.ndarray, band: tuple[float, float]) -> np.ndarray:
-    """A difference of Gaussians on the logarithm of the tones, as uint8. `band` holds their two sigmas, in pixels.
+def normalise(face: np.ndarray, band: tuple[float, float], radius: int) -> np.ndarray:
+    """The detail that patterns of this radius see, as float32. `band` holds two sigmas, in radii.
 
     Light multiplies the tones, so it adds to their logarithm, and the wider blur takes it away. The narrower blur
-    removes noise, and the detail that a face has only near the camera.
+    removes noise. What is left is divided by the contrast around it.
     """
     logarithm = np.log(face.astype(np.float32) + np.float32(_BLACK * cv2.mean(face)[0] + 1))
-    fine, coarse = (cv2.GaussianBlur(logarithm, (0, 0), sigma) for sigma in band)
+    fine, coarse = (_blur(logarithm, sigma * radius) for sigma in band)
     detail = fine - coarse
-    scale = _MAX_CONTRAST * float(np.abs(detail).mean()) + 1e-4
-    return (128 + 127 * np.tanh(detail / scale)).astype(np.uint8)
+    contrast = cv2.blur(np.abs(detail), (4 * radius + 1,) * 2)
+    return detail / (contrast + np.float32(_MIN_CONTRAST * cv2.mean(contrast)[0] + 1e-4))
+
+
+def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(image, (2 * round(2.5 * sigma) + 1,) * 2, sigma)

@@ -12,6 +12,7 @@ from sparsecade.errors import InputError
 from sparsecade.eyes import EyeFinder, Face
 from sparsecade.eyes.crops import locate_in_crop
 from sparsecade.recognition.people import People, read_people
+from sparsecade.recognition.symmetry import gain_of_face, gain_of_person
 from sparsecade.recognition.templates import fit_templates
 
 DEFAULT_THRESHOLD = 0.5
@@ -41,7 +42,9 @@ class Recogniser:
         self.describer = people.describer
         self.finder = EyeFinder.load()
         self._templates = fit_templates(map(people.descriptors, people.people), self.describer.dimensions)
-        self._scale = HALFWAY / max(self.describer.halfway_among(len(self.names)), 0.01)
+        symmetries = (self.describer.symmetry(people.descriptors(person).mean(axis=0)) for person in people.people)
+        gains = np.array([gain_of_person(symmetry) for symmetry in symmetries], np.float32)
+        self._scales = gains * HALFWAY / max(self.describer.halfway_among(len(self.names)), 0.01)
 
     @classmethod
     def load(cls, people_path: str | Path, threshold: float | None = None) -> Self:
@@ -65,7 +68,9 @@ class Recogniser:
 
     def similarities(self, aligned: np.ndarray) -> np.ndarray:
         """How like each person an aligned face is, in the order of `names`."""
-        return self._scale * self._templates.similarities(self.describer.describe(aligned))
+        descriptor = self.describer.describe(aligned)
+        gain = gain_of_face(self.describer.symmetry(descriptor))
+        return gain * self._scales * self._templates.similarities(descriptor)
 
     def decide(self, similarities: np.ndarray) -> Match:
         """The match for a similarity to each person."""

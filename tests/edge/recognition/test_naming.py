@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from sparsecade import Detection, InputError, Recogniser
-from sparsecade.recognition import TrackNamer
+from sparsecade import Detection, EyeFinder, InputError, Recogniser
+from sparsecade.recognition import People, TrackNamer
 from sparsecade.recognition.products import unit
 from sparsecade.recognition.templates import fit_templates
 from sparsecade.recognition.tracks import MAX_TRACKS, MEMORY, PATIENCE
@@ -43,6 +43,19 @@ def test_people_enrolled_in_even_light_are_named_in_other_light(recogniser, gain
     rng = np.random.default_rng(0)
     relit = [np.clip(face(person, 9) * gain + rng.normal(0, 1, (160, 160)), 0, 255) for person in range(10)]
     assert [recogniser.identify(each.astype(np.uint8), BOX).name for each in relit] == [*NAMES, *[None] * 7]
+
+
+def test_side_light_at_enrolment_does_not_name_the_strangers_who_come_in_it():
+    gain, finder, empty = np.interp(range(160), (70, 90), (0.2, 1.1)), EyeFinder.load(), People.empty()
+
+    def lit(person, shot):
+        return np.minimum(face(person, shot) * gain, 255).astype(np.uint8)
+
+    faces = {name: [finder.align(lit(n, shot), BOX) for shot in range(4)] for name, n in NAMES.items()}
+    recogniser = Recogniser(
+        empty.adding({name: np.array([*map(empty.describer.describe, faces[name])]) for name in NAMES})
+    )
+    assert [recogniser.identify(lit(person, 9), BOX).name for person in range(20)] == [*NAMES, *[None] * 17]
 
 
 def test_a_crop_needs_no_box(recogniser):

@@ -121,6 +121,7 @@ def test_a_file_with_nobody_left_names_nobody(people, path):
         (lambda file: file["describer"].update(projection=b"1"), "disagree in size"),
         (lambda file: file["describer"].update(scales=[np.nan] * 6), "scales"),
         (lambda file: file["describer"].update(band=[0, 4]), "band"),
+        (lambda file: file["describer"].update(band=[1, 4]), "`mean` disagree"),
         (lambda file: file["people"][0].update(descriptors=b"1234567"), "whole descriptors"),
         (lambda file: file["people"][1].update(name="ANN"), "the same name"),
     ],

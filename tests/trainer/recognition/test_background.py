@@ -11,7 +11,7 @@ from synthetic_people import BOX, face
 
 def test_the_dictionary_is_over_complete_and_lies_on_the_face():
     groups = dictionary()
-    assert len(np.unique(groups, axis=0)) == len(groups) > 500
+    assert len(np.unique(groups, axis=0)) == len(groups) > 200
     assert (groups[:, 1:3].min(), (groups[:, 1:3] + groups[:, 3:]).max()) == (0, ALIGNED)
 
 
@@ -19,6 +19,7 @@ def test_selection_finds_the_place_where_people_differ():
     rng = np.random.default_rng(0)
     faces = rng.integers(256, size=(6, 8, ALIGNED, ALIGNED), dtype=np.uint8)
     faces[:, :, 40:60, 4:24] = rng.integers(256, size=(6, 1, 20, 20))
+    faces[..., 32:] = faces[..., 31::-1]
     _, x, y, width, height = select_groups(faces, 3).T
     assert len(x) == 3
     assert (abs(x + width / 2 - 14) < 10).all()

@@ -15,7 +15,7 @@ from sparsecade_trainer.recognition.background import fit_describer
 from sparsecade_trainer.recognition.selection import select_groups
 from sparsecade_trainer.recognition.variation import varied_people
 
-GROUPS = 56
+GROUPS = 64
 _CLASSES = 300  # people on whom the groups are selected
 
 

@@ -7,7 +7,7 @@ from sparsecade.recognition.describer import Describer
 from sparsecade.recognition.lbp import BINS
 from sparsecade_trainer.recognition.dictionary import BAND, histogram_matrix
 
-DIMENSIONS = 768
+DIMENSIONS = 896
 HALFWAY = 0.18  # under 1% of strangers pass it, on the enrolment halves of ORL and NRC-IIT
 _SHRINKAGE = 0.3
 _BATCH = 1000  # people
