@@ -18,9 +18,9 @@ def face(person, shot=0):
 
 
 def eyes(person, shot=0):
-    """Where the eyes of `face(person, shot)` are, as (2, 2)."""
+    """Where the eyes of `face(person, shot)` are, as (2, 2), counted from pixel corners."""
     half = _half_eye_distance(person)
-    return np.array([[80 - half, 68, 1], [80 + half, 68, 1]]) @ _pose(person, shot).T
+    return np.array([[80 - half, 68, 1], [80 + half, 68, 1]]) @ _pose(person, shot).T + 0.5
 
 
 def write_folder(folder, people, shots=range(4)):
