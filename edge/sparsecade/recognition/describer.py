@@ -17,7 +17,7 @@ from sparsecade.recognition.products import multiply, quantise, unit
 DEFAULT = SHIPPED / "describer.bin"
 MAX_GROUPS = 256  # so that a row's sum fits 32 bits
 MAX_DIMENSIONS = 1024
-_CROWDING = 0.12  # the share by which `halfway` grows with e times as many people
+_CROWDING = 0.14  # the share by which `halfway` grows with e times as many people
 _SYMMETRY_SCALE = 0.1  # small, so that it hardly counts in a cosine
 
 Place = Annotated[int, Meta(ge=0, lt=ALIGNED)]
