@@ -53,7 +53,7 @@ def main() -> None:
     per_feature = (times["with"] - times["without"]) / (len(scan([])(noise[0])) * len(layers[PROBE].features))
     floor = times["copy"] + features * per_feature
     print_table(
-        ["a 640x480 frame, `face`", "amount", "ms"],
+        ["a 640x480 frame, `face-cascade`", "amount", "ms"],
         [
             ["bytes read and written", f"{moved / 1e6:.1f} MB", f"{times['copy']:.2f}"],
             ["features on live windows", f"{features / 1e6:.2f} million", f"{features * per_feature:.2f}"],

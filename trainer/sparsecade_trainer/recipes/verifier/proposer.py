@@ -138,13 +138,13 @@ def _add_layer(
     """Add a layer if there can be one. Return why there cannot, if so."""
     scanner = proposing_scanner(miner.window, [View(layers=cascade.layers)])
     positives = training.draw(scanner, goal.samples, rng)
-    negatives, pixels = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=True)
+    negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=True)
     if not cascade.layers and positives.size < MIN_POSITIVES:
         raise InputError("nothing to learn from: the objects are flat")
     if not cascade.layers and negatives.size < MIN_POSITIVES:
         raise InputError("nothing to learn from: the pictures have too little background. Add some with --backgrounds")
     if cascade.layers and negatives.size < MIN_NEGATIVES:
-        return f"the layers leave only {negatives.size} windows of background in {pixels / 1e6:.0f} megapixels"
+        return f"the layers leave only {negatives.size} windows of background"
     held_objects = validation.draw(scanner, HELD_OUT_WINDOWS, rng)
     if held_objects.size < MIN_POSITIVES:  # the validation pictures lack this window's shape
         held_objects = training.draw(scanner, HELD_OUT_WINDOWS, rng)
