@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
+import cv2
 import jax
 import numpy as np
 from msgspec.structs import replace
@@ -30,8 +31,22 @@ ROUND_STEPS = 1200
 MIN_ROUNDS = 3
 MINED_PIXELS = 300_000_000  # in a round
 DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
+ENLARGED_SHARE, MAX_ZOOM = 0.3, 10
 _BATCHES = 8  # that are drawn at once
 _NOTHING = np.empty((0, 5), np.float32)
+
+
+def _seen(image: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+    """A photo or, by four random shares, an enlarged part of it; the zoom; and the part's corner.
+
+    A large, soft picture is full of small blurs that no training photo has.
+    """
+    if draws[0] >= ENLARGED_SHARE:
+        return image, 1.0, np.zeros(2)
+    zoom, size = 2 * (MAX_ZOOM / 2) ** draws[1], np.array(image.shape[1::-1])
+    width, height = part = np.ceil(size / zoom).astype(int)
+    x, y = corner = ((size - part) * draws[2:]).astype(int)
+    return cv2.resize(image[y : y + height, x : x + width], None, fx=zoom, fy=zoom), zoom, corner
 
 
 @dataclass
@@ -42,6 +57,7 @@ class School:
     channels: Literal[1, 3]
     augmentation: Augmentation
     jobs: int
+    enlarging: bool = False  # whether the last network also mines enlarged parts of the photos
     _album: Album | None = field(default=None, init=False)
 
     def album(self, rng: np.random.Generator) -> Album:
@@ -102,8 +118,8 @@ class School:
         judge = Judge(verifier)
         *earlier, last = (replace(look, budget=round(DEPTH * look.budget)) for look in verifier.looks)
 
-        def mine(index: int) -> np.ndarray:
-            image = album.image(index)
+        def mine(index: int, draws: np.ndarray) -> np.ndarray:
+            image, zoom, corner = _seen(album.image(index), draws)
             candidates, pyramid = proposer.propose(image), judge.pyramid(image)
             for look in earlier:
                 candidates = judge.take_look(pyramid, candidates, look)
@@ -111,13 +127,15 @@ class School:
             candidates = keep_apart(candidates, last.floor - 2 * bool(earlier), last.overlap, count)
             if judged:
                 candidates[:, LOGIT] = judge.look_at(pyramid, candidates, replace(last, carry=0.0))[:, LOGIT]
+            candidates[:, :LOGIT] = candidates[:, :LOGIT] / zoom + (*corner, 0, 0)
             return candidates[:, : LOGIT + 1]
 
         order = rng.permutation([index for index, photo in enumerate(album.photos) if photo.picture.complete])
         costs = np.maximum(album.levels[order.astype(int), 0, 1:].prod(axis=1), 30_000)
         order = order[: np.searchsorted(np.cumsum(costs), MINED_PIXELS) + 1].astype(int)
+        draws = rng.random((len(order), 4)) if self.enlarging and earlier else np.ones((len(order), 4))
         with ThreadPoolExecutor(self.jobs) as pool:
-            parts = list(pool.map(mine, order))
+            parts = list(pool.map(mine, order, draws))
         found = np.concatenate([_NOTHING, *parts])
         return Handed(
             np.repeat(order, [len(part) for part in parts]), found[:, :LOGIT], found[:, LOGIT] if judged else None
