@@ -40,7 +40,7 @@ class _Columns:
     def subtract(self, group: int, change: np.ndarray, residual: np.ndarray) -> None:
         residual -= self.blocks[group].T @ change
 
-    def strengths(self, residual: np.ndarray) -> np.ndarray:
+    def correlation_norms(self, residual: np.ndarray) -> np.ndarray:
         pulls = self._rows @ residual
         return np.sqrt(np.add.reduceat(np.einsum("ij,ij->i", pulls, pulls), self._starts))
 

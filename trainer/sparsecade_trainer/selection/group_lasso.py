@@ -23,7 +23,7 @@ class Design(Protocol):
     def curvature(self, group: int) -> float:
         """The square of X_g's largest singular value, or more."""
 
-    def strengths(self, residual: np.ndarray) -> np.ndarray:
+    def correlation_norms(self, residual: np.ndarray) -> np.ndarray:
         """The norm of `X_g' residual`, for every group."""
 
 
@@ -34,31 +34,31 @@ class GroupLasso:
         self.design, self.ridge = design, ridge
         self.residual = targets.copy()
         self.weights: dict[int, np.ndarray] = {}  # of the groups that are not zero
-        self._strengths = design.strengths(self.residual)
-        self.largest_tau = float(self._strengths.max())  # from here up, every group is zero
+        self._correlation_norms = design.correlation_norms(self.residual)
+        self.largest_tau = float(self._correlation_norms.max())  # from here up, every group is zero
 
     def solve(self, tau: float, *, tolerance: float = 1e-3, rounds: int = 100, sweeps: int = 10) -> bool:
         """Move to the solution at `tau`. Return whether its optimality conditions hold within `tolerance * tau`."""
         error = np.inf
         for _ in range(rounds):
-            violating = np.flatnonzero(self._strengths > tau * (1 + tolerance))
+            violating = np.flatnonzero(self._correlation_norms > tau * (1 + tolerance))
             violating = violating[~np.isin(violating, list(self.weights))]
             if not len(violating) and error <= tolerance * tau:
                 return True
-            worst_first = violating[np.argsort(-self._strengths[violating], kind="stable")]
+            worst_first = violating[np.argsort(-self._correlation_norms[violating], kind="stable")]
             working = [*self.weights, *worst_first[: max(2 * len(self.weights), 100)].tolist()]
             for _ in range(sweeps):
                 error = max((self._step(group, tau) for group in working), default=0.0)
                 working = list(self.weights)
                 if error <= tolerance * tau:
                     break
-            self._strengths = self.design.strengths(self.residual)
+            self._correlation_norms = self.design.correlation_norms(self.residual)
         return False
 
     def select(self, count: int, *, decay: float = 0.75, rounds: int = 1, sweeps: int = 3) -> np.ndarray:
         """Lower tau until `count` groups are active, or no more enter. Return at most that many, largest first."""
         tau = self.largest_tau
-        while len(self.weights) < min(count, len(self._strengths)) and tau > 1e-3 * self.largest_tau:
+        while len(self.weights) < min(count, len(self._correlation_norms)) and tau > 1e-3 * self.largest_tau:
             tau *= decay
             self.solve(tau, tolerance=0.01, rounds=rounds, sweeps=sweeps)
         return np.array(sorted(self.weights, key=lambda group: -np.linalg.norm(self.weights[group]))[:count], np.intp)

@@ -99,5 +99,5 @@ class BinDesign:
     def curvature(self, group: int) -> float:
         return 1.0
 
-    def strengths(self, residual: np.ndarray) -> np.ndarray:
+    def correlation_norms(self, residual: np.ndarray) -> np.ndarray:
         return np.linalg.norm(histograms(self._bins, self._rows, residual) * self._scales, axis=1)

@@ -11,7 +11,7 @@ from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.errors import InputError
 from sparsecade.model.schema import Layer, View
 from sparsecade_trainer.progress import bar, say
-from sparsecade_trainer.recipes.cascade.layer import Sides, train_layer
+from sparsecade_trainer.recipes.cascade.layer import LabelledWindows, train_layer
 from sparsecade_trainer.recipes.cascade.plan import Goal
 from sparsecade_trainer.recipes.checkpoint import Cascade
 from sparsecade_trainer.sampling.hard_negatives import Miner
@@ -83,9 +83,9 @@ def _add_layer(
         mining_scanner, negatives = _mine_with_lower_thresholds(layers, goal, miner, rng)
 
     count = min(goal.samples, max(8 * negatives.size, 4000))
-    train = Sides(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
+    train = LabelledWindows(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
     held_backgrounds, _ = miner.mine(mining_scanner, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
-    held = Sides(held_objects, held_backgrounds)
+    held = LabelledWindows(held_objects, held_backgrounds)
     distinct_objects = len(positives.objects(held_out=True))
     layer, rates, stages = train_layer(material.window, goal, train, held, distinct_objects, rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]

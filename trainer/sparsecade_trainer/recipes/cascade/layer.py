@@ -24,7 +24,7 @@ MAX_LOCAL_SEARCH_FEATURES = 64  # a larger layer is not chosen again from its fe
 SMALL_SAMPLE_MARGIN = 2.0  # a threshold from n held-out objects is lowered by this / n^2 deviations of their scores
 
 
-class Sides(NamedTuple):
+class LabelledWindows(NamedTuple):
     """Windows of objects, and of backgrounds."""
 
     positives: Windows
@@ -49,8 +49,8 @@ class TrainedLayer(NamedTuple):
 def train_layer(
     window: tuple[int, int],
     goal: Goal,
-    train: Sides,
-    held: Sides,
+    train: LabelledWindows,
+    held: LabelledWindows,
     held_objects: int,
     rng: np.random.Generator,
     jobs: int,
@@ -63,7 +63,7 @@ def train_layer(
     stages = _select(window, windows, new_svm().derivatives().real, goal, rng, jobs)
 
     features = stages[2]
-    for attempt in range(1 + goal.polishes * (goal.features <= MAX_LOCAL_SEARCH_FEATURES)):
+    for attempt in range(1 + goal.local_searches * (goal.features <= MAX_LOCAL_SEARCH_FEATURES)):
         features = neighbours(features, window) if attempt else features
         ranges = feature_ranges(windows.take(_subsample(np.arange(windows.size), 1000, rng)).values(window, features))
         feature_costs = (CELLS[features[:, 0]] + 1).prod(axis=1) if goal.coarse else np.ones(len(features))  # taps

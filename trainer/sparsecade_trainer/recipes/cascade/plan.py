@@ -21,7 +21,7 @@ class Goal(NamedTuple):
     min_hit_rate: float = 1.0
     dictionary: int = 64_000  # features that stage 1 chooses from: the layer draws its own sample of a larger one
     random_candidates: int = 8000  # features that go to stage 2 beside stage 1's
-    polishes: int = 2  # how often a small layer is chosen again, from its features' neighbours
+    local_searches: int = 2  # how often a small layer is chosen again, from its features' neighbours
 
 
 # Features and hit rate. The first layers see every cell, so they are small and strict. An object lies in several

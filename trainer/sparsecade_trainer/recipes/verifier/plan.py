@@ -37,7 +37,7 @@ def layer_goals(effort: float, anchors: float) -> list[Goal]:
             smooth=100.0,
             dictionary=round(8000 * more),
             random_candidates=round(1500 * more),
-            polishes=int(effort > 1 or features < 20),
+            local_searches=int(effort > 1 or features < 20),
         )
         for index, (features, min_hit_rate) in enumerate(zip(_FEATURES, _MIN_HIT_RATES, strict=True))
     ][:layers]

@@ -16,7 +16,7 @@ from sparsecade_trainer.material.album import Album
 from sparsecade_trainer.material.photos import IGNORE, Photos
 from sparsecade_trainer.material.spool import Backgrounds, Entry
 from sparsecade_trainer.progress import bar, say
-from sparsecade_trainer.recipes.cascade.layer import Sides, train_layer
+from sparsecade_trainer.recipes.cascade.layer import LabelledWindows, train_layer
 from sparsecade_trainer.recipes.cascade.plan import Goal
 from sparsecade_trainer.recipes.checkpoint import Cascade
 from sparsecade_trainer.recipes.verifier.geometry import log_aspects
@@ -149,7 +149,7 @@ def _add_layer(
     if held_objects.size < MIN_POSITIVES:  # the validation pictures lack this window's shape
         held_objects = training.draw(scanner, HELD_OUT_WINDOWS, rng)
     held_backgrounds, _ = miner.mine(scanner, 1000, goal.budget / 10, rng, held_out=True, coarse=True)
-    train, held = Sides(positives, negatives), Sides(held_objects, held_backgrounds)
+    train, held = LabelledWindows(positives, negatives), LabelledWindows(held_objects, held_backgrounds)
     layer, rates, stages = train_layer(miner.window, goal, train, held, len(validation.album.objects), rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]
     cascade.layers.append(layer)
