@@ -88,10 +88,10 @@ def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
     return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
 
 
-# A model gets the smallest budget whose mean AP on the validation photos is within TOLERANCE of the best.
-CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5))
+# A model gets the smallest budget whose mean AP is within TOLERANCE of the best.
+CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5), _looks(520, -3.5))
 TOLERANCE = 0.004
-LOOKS = CHOICE_OF_LOOKS[-1][0]  # while the networks learn
+LOOKS = CHOICE_OF_LOOKS[2][0]  # while the networks learn
 FINAL_OVERLAP = 0.45
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
 
