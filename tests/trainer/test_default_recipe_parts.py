@@ -1,5 +1,6 @@
 """What the default recipe takes from the labels, and the crops and targets that its networks learn from."""
 
+import dataclasses
 import tracemalloc
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sparsecade.detect.boxes import iou
 from sparsecade.detect.verifier.crops import TABLE_ROWS, cut
@@ -17,11 +19,15 @@ from sparsecade_trainer.datasets import Picture, read_dataset
 from sparsecade_trainer.material import album as albums
 from sparsecade_trainer.material.album import Album, fitting
 from sparsecade_trainer.material.photos import IGNORE, Photo, read_photos
+from sparsecade_trainer.recipes.verifier import plan
+from sparsecade_trainer.recipes.verifier.finishing import Finisher
 from sparsecade_trainer.recipes.verifier.geometry import derive_sizes, derive_windows, joined_sizes
+from sparsecade_trainer.recipes.verifier.rounds import ENLARGED_SHARE, mined_part
 from sparsecade_trainer.recipes.verifier.symmetry import with_symmetries
 from sparsecade_trainer.sampling.cuts import Augmentation, plain_cuts, render, turned
 from sparsecade_trainer.sampling.cutting import CLASS, IGNORED, OVERLAP, find_targets, normalised
 from toy_objects import toy_scene, write_toys
+from verifier_models import SQUARE, squares, squares_model
 
 
 def photos_of(folder, scenes, classes=("disc", "cross"), **options):
@@ -143,3 +149,25 @@ def test_a_plain_cut_is_the_runtimes_crop(tmp_path, grey):
         errors = np.abs(crop[: expected.size] - expected.ravel().astype(int))
         assert errors.max() <= 8  # the runtime's samples lie on a grid
         assert errors.mean() < 0.6
+
+
+@pytest.mark.parametrize(("crowd", "budget"), [(1, 3), (12, 60)])
+def test_a_crowd_that_no_validation_photo_shows_still_sets_the_budget(tmp_path, monkeypatch, crowd, budget):
+    corners, model = [(20 + 40 * (n % 4), 14 + 40 * (n // 4)) for n in range(12)], squares_model()
+    scenes = [
+        (np.dstack([squares(corners[:count], 128, 192)] * 3), [(*each, SQUARE, SQUARE, 0) for each in corners[:count]])
+        for count in [1] * 5 + [crowd]
+    ]
+    photos = photos_of(tmp_path, scenes, model.classes)
+    photos = dataclasses.replace(photos, held_out=np.arange(len(scenes)) < 3)
+    ways = [[[replace(model.verifier.looks[0], budget=each, per_object=0)]] for each in (3, 60, 200)]
+    monkeypatch.setattr(plan, "CHOICE_OF_LOOKS", ways)
+    assert Finisher(photos, 1).with_looks(model, thrifty=False).verifier.looks[0].budget == budget
+
+
+@given(st.floats(0, ENLARGED_SHARE, exclude_max=True), *[st.floats(0, 1, exclude_max=True)] * 3)
+def test_a_place_in_an_enlarged_part_leads_back_to_the_photo(chance, size, across, down):
+    places = np.indices((90, 120), np.float32)[::-1].transpose(1, 2, 0) + 0.5
+    part, zoom, corner = mined_part(places.copy(), np.array([chance, size, across, down]))
+    assert zoom >= 2
+    assert part[40, 50] == pytest.approx(np.array([50.5, 40.5]) / zoom + corner, abs=0.01)

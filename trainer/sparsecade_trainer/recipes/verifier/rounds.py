@@ -36,7 +36,7 @@ _BATCHES = 8  # that are drawn at once
 _NOTHING = np.empty((0, 5), np.float32)
 
 
-def _seen(image: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+def mined_part(image: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     """A photo or, by four random shares, an enlarged part of it; the zoom; and the part's corner.
 
     A large, soft picture is full of small blurs that no training photo has.
@@ -119,7 +119,7 @@ class School:
         *earlier, last = (replace(look, budget=round(DEPTH * look.budget)) for look in verifier.looks)
 
         def mine(index: int, draws: np.ndarray) -> np.ndarray:
-            image, zoom, corner = _seen(album.image(index), draws)
+            image, zoom, corner = mined_part(album.image(index), draws)
             candidates, pyramid = proposer.propose(image), judge.pyramid(image)
             for look in earlier:
                 candidates = judge.take_look(pyramid, candidates, look)
