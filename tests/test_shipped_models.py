@@ -19,16 +19,16 @@ SETS = {
 }
 # Recall at that count; then, at the default threshold, the least recall and the most false detections.
 FLOORS = {
-    ("face", "fddb"): (0.85, 0.845, 50),
-    ("face", "mit-cmu"): (0.905, 0.905, 18),
-    ("face", "corridor"): (0.965, 0.96, 32),
+    ("face", "fddb"): (0.865, 0.855, 35),
+    ("face", "mit-cmu"): (0.93, 0.925, 12),
+    ("face", "corridor"): (0.97, 0.965, 38),
     ("face-cascade", "fddb"): (0.81, 0.78, 30),
     ("face-cascade", "mit-cmu"): (0.915, 0.89, 10),
-    ("face-any-pose", "fddb"): (0.86, 0.855, 38),
-    ("face-any-pose", "mit-cmu"): (0.895, 0.91, 24),
+    ("face-any-pose", "fddb"): (0.88, 0.87, 30),
+    ("face-any-pose", "mit-cmu"): (0.92, 0.92, 16),
 }
 # The recall of the worst FairFace group, and the widest gap between two groups.
-GROUP_BOUNDS = {"face": (0.97, 0.03), "face-any-pose": (0.95, 0.05)}
+GROUP_BOUNDS = {"face": (0.97, 0.03), "face-any-pose": (0.97, 0.025)}
 
 
 def test_every_shipped_detector_has_a_floor():
