@@ -70,12 +70,13 @@ class VerifierRecipe:
 
         request, finisher = self.request, Finisher(self.photos, self.jobs)
         first = self._train_network(plan.SCREENING, proposer, [])
-        course = plan.DECIDING[request.size or "large"]
-        if not (request.size or base) and finisher.precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION:
+        size = request.size or ("small" if self._from_crops else None)  # made-up scenes make every object look easy
+        course = plan.DECIDING[size or "large"]
+        if not (size or base) and finisher.precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
         trained = model([first, self._train_network(course, proposer, [first])], plan.LOOKS)
-        if self._from_crops:  # made-up scenes are too easy to choose a budget on
+        if self._from_crops:  # nor can a budget be chosen on them
             return finisher.with_thresholds(trained)
         if not (request.min_size or base):
             trained = finisher.with_fewer_scales(trained)
