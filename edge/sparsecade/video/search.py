@@ -45,6 +45,12 @@ class RegionSearch:
         self._sweep = sweep(bounds, detector.smallest**2 * detector.window[1] / detector.window[0])
         self._swept, self._rechecked, self._rescanned = now, 0.0, now
         self._expected: list[Sequence[float]] = []
+        self._followed: list[Sequence[float]] = []
+
+    @property
+    def looked_at(self) -> list[Region]:
+        """`regions`, and those that a scan would have needed where the verifier alone followed an object."""
+        return [*map(self._scanner.around, self._followed), *self.regions]
 
     @property
     def missed_one(self) -> bool:
@@ -64,6 +70,7 @@ class RegionSearch:
     def scan_all(self, frame: np.ndarray, tracks: Sequence[Track], now: float) -> None:
         """Scan a frame whole, or all that is watched in it and the tracks that may be leaving that."""
         self.regions, self.resting, self.owners, self._expected = [self._everything], [], [], []
+        self._followed = []
         if self._confined:
             self.regions += [self._scanner.around(track.expected(now)) for track in tracks if track.id]
             self.found, self.regions = self._scanner.scan(frame, self.regions)
@@ -95,6 +102,7 @@ class RegionSearch:
                 followed[track] = box
             elif scanning:
                 wanted.append(box)
+        self._followed = list(followed.values())
         if followed:
             wanted += self._follow(frame, followed, before)
         self.planned = [self._scanner.around(box) for box in wanted] + (self._take_strip(now) if scanning else [])

@@ -99,8 +99,8 @@ class Watcher:
 
     @property
     def regions(self) -> list[Region]:
-        """What the last frame scanned."""
-        return [region for search in self._view.searches for region in search.regions] if self._view else []
+        """What the last frame scanned, or where a verifier followed an object."""
+        return [region for search in self._view.searches for region in search.looked_at] if self._view else []
 
     def update(self, frame: np.ndarray, seconds: float) -> list[Detection]:
         """The objects in a grey or BGR frame, surest first. Their `track` is None until it is confirmed."""

@@ -76,7 +76,7 @@ def test_a_verifier_follows_a_known_face_with_no_scan_in_most_frames():
     for index, x in enumerate(range(50, 350, 5)):
         ((left, _, width, _),) = [found.box for found in watcher.update(frame((x, 150)), index / 30)]
         assert left + width / 2 == pytest.approx(x, abs=8)
-        scans.append(bool(watcher.regions))
+        scans.append(bool(watcher._view.searches[0].regions))
     assert 0.2 < np.mean(scans) < 0.35
 
 
@@ -84,7 +84,7 @@ def test_a_verifier_follows_a_face_that_turns_back_with_no_further_scan():
     watcher, places, scans = Watcher(Detector.load()), [*range(50, 250, 4), *range(250, 100, -4)], []
     for index, x in enumerate(places):
         assert len(watcher.update(frame((x, 150)), index / 30)) == 1
-        scans += [index] * bool(watcher.regions)
+        scans += [index] * bool(watcher._view.searches[0].regions)
     assert np.diff(scans[2:]).min() == 4
 
 
