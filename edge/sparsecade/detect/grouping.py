@@ -41,9 +41,10 @@ def _neighbours(boxes: np.ndarray, i: int, heads: np.ndarray, following: np.ndar
 
 
 @inline
-def _shared(boxes: np.ndarray, i: int, j: int) -> float:
-    across = min(boxes[i, 0] + boxes[i, 2], boxes[j, 0] + boxes[j, 2]) - max(boxes[i, 0], boxes[j, 0])
-    down = min(boxes[i, 1] + boxes[i, 3], boxes[j, 1] + boxes[j, 3]) - max(boxes[i, 1], boxes[j, 1])
+def shared_area(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two rows that start with x, y, width and height."""
+    across = min(one[0] + one[2], other[0] + other[2]) - max(one[0], other[0])
+    down = min(one[1] + one[3], other[1] + other[3]) - max(one[1], other[1])
     return max(across, 0.0) * max(down, 0.0)
 
 
@@ -79,7 +80,7 @@ def group(hits: np.ndarray, order: np.ndarray, min_hits: int, width: int, height
         for n in range(_neighbours(boxes, i, heads, following, near)):
             j = near[n]
             if free[j]:
-                shared = _shared(boxes, i, j)
+                shared = shared_area(boxes[i], boxes[j])
                 if shared > JOIN_OVERLAP * (boxes[i, 2] * boxes[i, 3] + boxes[j, 2] * boxes[j, 3] - shared):
                     margin, free[j] = boxes[j, 4], 0
                     x, y = x + margin * boxes[j, 0], y + margin * boxes[j, 1]
@@ -98,7 +99,7 @@ def group(hits: np.ndarray, order: np.ndarray, min_hits: int, width: int, height
         for n in range(_neighbours(groups, i, heads, following, near)):
             j = near[n]
             smaller = min(groups[i, 2] * groups[i, 3], groups[j, 2] * groups[j, 3])
-            if i != j and _shared(groups, i, j) > NESTED_SHARE * smaller:
+            if i != j and shared_area(groups[i], groups[j]) > NESTED_SHARE * smaller:
                 free[max(i, j) if groups[i, 4] == groups[j, 4] else i if groups[i, 4] < groups[j, 4] else j] = 0
     kept = 0
     for i in range(count):

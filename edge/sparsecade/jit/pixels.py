@@ -5,9 +5,9 @@ import numpy as np
 from sparsecade.jit import inline
 
 
-def flat_pixels(image: np.ndarray) -> np.ndarray:
+def flat_pixels(image: np.ndarray, *, by_row: bool = False) -> np.ndarray:
     """A contiguous image as kernels take it: read-only, or numba would compile once for each kind of array."""
-    pixels = image.ravel()
+    pixels = image.reshape(len(image), -1) if by_row else image.ravel()
     pixels.setflags(write=False)
     return pixels
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from sparsecade.detect.detections import Box
 from sparsecade.jit import inline, kernel
+from sparsecade.jit.pixels import flat_pixels
 
 Region = list[int]  # x, y, width and height, in which the windows' centres lie; their smallest and largest width
 
@@ -52,8 +53,7 @@ class Motion:
 
     def update(self, image: np.ndarray, now: float) -> bool:
         """Note what has moved. If most of the picture has, return True and take it as the new background."""
-        rows = image.reshape(len(image), -1)
-        rows.flags.writeable = False  # or numba would compile once for each kind of array
+        rows = flat_pixels(image, by_row=True)
         arguments = rows, 1 if image.ndim == 2 else 3, self._step, self._background, self._watched, self._changes
         limit = max(MIN_STEP * _FINE, int(NOISE_FACTOR * self._noise))
         self._moving, louder = _compare(*arguments, limit, int(self._noise))

@@ -9,6 +9,7 @@ import numpy as np
 from sparsecade.detect import grouping
 from sparsecade.detect.detections import NOTHING, Box, Detections
 from sparsecade.detect.detector import Detector
+from sparsecade.detect.grouping import shared_area
 from sparsecade.detect.verifier import suppression
 from sparsecade.jit import inline, kernel
 from sparsecade.model.schema import DEFAULT_THRESHOLD
@@ -142,9 +143,7 @@ def _is_covered(region: Region, regions: list[Region]) -> bool:
 @inline
 def _areas(one: np.ndarray, other: np.ndarray) -> tuple[float, float, float]:
     """The area that two boxes share, and that of each."""
-    across = min(one[0] + one[2], other[0] + other[2]) - max(one[0], other[0])
-    down = min(one[1] + one[3], other[1] + other[3]) - max(one[1], other[1])
-    return max(across, 0) * max(down, 0), one[2] * one[3], other[2] * other[3]
+    return shared_area(one, other), one[2] * one[3], other[2] * other[3]
 
 
 @kernel

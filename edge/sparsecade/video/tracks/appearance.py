@@ -8,6 +8,7 @@ import numpy as np
 
 from sparsecade.detect.detections import FACE, Detections
 from sparsecade.jit import inline, kernel
+from sparsecade.jit.pixels import flat_pixels
 
 STRIPES, BINS = 5, 8
 _ROWS, _COLUMNS = 5, 8  # samples in a stripe
@@ -26,8 +27,7 @@ _WEIGHTS = np.array([(0.33, 0.17, 0.07), (0.4, 0.2, 0.1)])
 
 def describe(frame: np.ndarray, found: Detections) -> np.ndarray:
     """The look of each object, (n, 2, bins)."""
-    rows = frame.reshape(len(frame), -1)
-    rows.flags.writeable = False  # or numba would compile once for each kind of array
+    rows = flat_pixels(frame, by_row=True)
     looks = np.zeros((len(found), 2, 3 * STRIPES * BINS), np.float32)
     _histograms(rows, 1 if frame.ndim == 2 else 3, np.ascontiguousarray(found.boxes), found.labels == FACE, looks)
     return looks
