@@ -65,8 +65,8 @@ class Examples:
         complete = np.array([photo.picture.complete for photo in album.photos])
         self._photo_odds = np.cumsum(np.sqrt(album.levels[:, 0, 1:].prod(axis=1)) * (complete + 1e-9))
 
-    def batches(self, count: int, size: int, rng: np.random.Generator) -> list[Batch]:
-        """So many batches of this size."""
+    def batches(self, count: int, size: int, rng: np.random.Generator) -> Batch:
+        """So many batches of this size, stacked."""
         album, total = self.album, count * size
         kinds = np.searchsorted([TRUE_SHARE, TRUE_SHARE + STRAY_SHARE], (np.arange(total) % size + 0.5) / size)
         rows = album.objects[_drawn(self._object_odds, total, rng)]
@@ -102,7 +102,7 @@ class Examples:
         overlap = targets[:, OVERLAP]
         weights = np.stack([counts, (overlap > self.duty.ramp[0]) * (1 - 0.7 * slant), overlap > 0.45], axis=1)
         fields = crops, objectness, targets[:, 1:CLASS], targets[:, CLASS].astype(np.int32), weights.astype(np.float32)
-        return [Batch(*parts) for parts in zip(*(np.split(field, count) for field in fields), strict=True)]
+        return Batch(*(field.reshape(count, size, *field.shape[1:]) for field in fields))
 
     def _objectness(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The target grows with the overlap, or half an object would outscore the whole. And whether it counts."""

@@ -67,12 +67,16 @@ class Learner:
         hidden = optax.contrib.muon(schedule(MATRIX_RATE), beta=0.9, ns_steps=4, weight_decay=decay)
         self._optimiser = optax.multi_transform({"hidden": hidden, "rest": optax.adam(schedule(RATE), b2=0.99)}, kinds)
         self._shape = shape
-        self.step = jax.jit(self._step, donate_argnums=0)
+        self.learn = jax.jit(self._learn, donate_argnums=0)
 
     def start(self, weights: Weights) -> State:
         """The state before the first step."""
         moments = [(np.zeros_like(layer["gain"]), np.ones_like(layer["gain"])) for layer in weights[:-1]]
         return State(weights, moments, jax.jit(self._optimiser.init)(weights))
+
+    def _learn(self, state: State, batches: Batch) -> State:
+        """A step for each batch along the first axis. XLA may get fresh, cleared memory at each call, which is slow."""
+        return jax.lax.scan(lambda state, batch: (self._step(state, batch), None), state, batches)[0]
 
     def _step(self, state: State, batch: Batch) -> State:
         def loss(weights: Weights) -> tuple[Any, Moments]:

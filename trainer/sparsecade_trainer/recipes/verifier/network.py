@@ -1,5 +1,6 @@
 """A network in JAX, with batch normalisation, and its way to and from the model file."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -27,19 +28,36 @@ class Shape(NamedTuple):
         return cls(network.side, network.context, layers)
 
 
-def _patches(crops: Any, size: int, stride: int) -> Any:
-    """Each pixel's inputs in a row. On a CPU, XLA multiplies matrices faster than it convolves."""
-    count, side, _, channels = crops.shape
-    steps = (side - size) // stride + 1
-    if size * steps == side and (size == stride or steps == 1):
-        return crops.reshape(count, steps, size, steps, -1).swapaxes(2, 3).reshape(count, steps, steps, -1)
-    reach = stride * (steps - 1) + 1
-    parts = [
-        jax.lax.slice(crops, (0, y, x, 0), (count, y + reach, x + reach, channels), (1, stride, stride, 1))
-        for y in range(size)
-        for x in range(size)
-    ]
-    return jnp.concatenate(parts, axis=-1)
+@partial(jax.custom_vjp, nondiff_argnums=(1, 2, 3))
+def _patches(values: Any, side: int, size: int, stride: int) -> Any:
+    """Each pixel's inputs in a column. On a CPU, XLA multiplies matrices faster than it convolves.
+
+    Values are laid out by channel, row, column and crop, so that every copy moves a whole batch at once.
+    """
+    reach = (side - size) // stride * stride + 1
+    return jnp.concatenate(
+        [
+            jax.lax.slice(
+                values, (0, y, x, 0), (len(values), y + reach, x + reach, values.shape[3]), (1, stride, stride, 1)
+            )
+            for y, x in np.ndindex(size, size)
+        ]
+    )
+
+
+def _gathered(side: int, size: int, stride: int, _: None, gradients: Any) -> tuple[Any]:
+    """The gradients of `_patches`, added up in place. JAX's own rule pads each part, which takes five times as long."""
+    _, steps, _, crops = gradients.shape
+    parts, cells = gradients.reshape(size, size, -1, steps, 1, steps, 1, crops), -(-side // stride)
+    total = jnp.zeros((parts.shape[2], cells, stride, cells, stride, crops))
+    for y, x in np.ndindex(size, size):
+        start = (0, *divmod(y, stride), *divmod(x, stride), 0)
+        so_far = jax.lax.dynamic_slice(total, start, parts.shape[2:])
+        total = jax.lax.dynamic_update_slice(total, so_far + parts[y, x], start)
+    return (total.reshape(-1, cells * stride, cells * stride, crops)[:, :side, :side],)
+
+
+_patches.defvjp(lambda *arguments: (_patches(*arguments), None), _gathered)
 
 
 def _clipped_relu(values: Any) -> Any:
@@ -49,18 +67,18 @@ def _clipped_relu(values: Any) -> Any:
 
 def forward(shape: Shape, weights: Weights, crops: Any, *, folded: bool = False) -> tuple[Any, Moments]:
     """The outputs for a batch of levels, which normalises itself unless the weights are `folded`; and its moments."""
-    moments, crops = [], (jnp.asarray(crops, jnp.float32) - INPUT_ZERO) / LEVELS_PER_UNIT
+    moments, values = [], (jnp.asarray(crops.transpose(3, 1, 2, 0), jnp.float32) - INPUT_ZERO) / LEVELS_PER_UNIT
     for (size, stride, outputs), layer in zip(shape.layers, weights, strict=False):
-        patches = _patches(crops, size, stride)
-        products = patches.reshape(-1, patches.shape[-1]) @ layer["matrix"]
-        mean = products.mean(axis=0)
-        variance = jnp.maximum((products * products).mean(axis=0) - mean * mean, 0)
+        patches = _patches(values, values.shape[1], size, stride)
+        products = layer["matrix"].T @ patches.reshape(len(patches), -1)
+        mean = products.mean(axis=1)
+        variance = jnp.maximum((products * products).mean(axis=1) - mean * mean, 0)
         moments.append((mean, variance))
         if not folded:
             gain = layer["gain"] * jax.lax.rsqrt(variance + EPSILON)
-            products = products * gain - mean * gain
-        crops = _clipped_relu(products + layer["bias"]).reshape(*patches.shape[:3], outputs)
-    return crops.reshape(len(crops), -1) @ weights[-1]["matrix"] + weights[-1]["bias"], moments
+            products = products * gain[:, None] - (mean * gain)[:, None]
+        values = _clipped_relu(products + layer["bias"][:, None]).reshape(outputs, *patches.shape[1:])
+    return values.reshape(len(values), -1).T @ weights[-1]["matrix"] + weights[-1]["bias"], moments
 
 
 def fresh_weights(shape: Shape, channels: int, outputs: int, rng: np.random.Generator) -> Weights:

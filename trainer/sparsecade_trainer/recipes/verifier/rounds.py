@@ -99,12 +99,10 @@ class School:
                 handed = self._mine(album, proposer, so_far, rng, judged=number > 0)
                 examples = Examples(album, handed, course.shape, course.duty, self.augmentation, pixels)
                 if start and not number:
-                    state = learner.start(unfolded(start, outputs, examples.batches(1, 1024, rng)[0].crops))
+                    state = learner.start(unfolded(start, outputs, examples.batches(1, 1024, rng).crops[0]))
                 with closing(ahead(partial(examples.batches, _BATCHES, course.batch), rng.spawn(draws), 1)) as drawn:
                     for batches in drawn:
-                        for batch in batches:
-                            state = learner.step(state, batch)
-                        jax.block_until_ready(state)
+                        state = jax.block_until_ready(learner.learn(state, batches))
                         progress.update()
                 del album, examples
                 lesson.keep(number + 1, jax.tree.leaves(state))
