@@ -10,7 +10,7 @@ import optax
 from sparsecade.model.verifier import BOX_OUTPUTS
 from sparsecade_trainer.recipes.verifier.network import Moments, Shape, Weights, forward
 
-RATE, MATRIX_RATE = 0.01, 0.01
+RATE, MATRIX_RATE = 0.01, 0.02
 WARM_UP = 0.05
 BOX_WEIGHT, CLASS_WEIGHT = 2.0, 1.0
 BOX_KNEE = 0.04  # below this error, a correction's loss is quadratic

@@ -12,8 +12,9 @@ from sparsecade_trainer.recipes.verifier.network import Shape
 # A layer's features, and the most and the least of the held-out objects' windows that it keeps. Between the two, it
 # keeps as many as leave the next layers little enough background. An object has several windows, and needs only one.
 _FEATURES = (4, 6, 10, 14, 20, 26, 32, 40, 48, 56, 64, 64, 64)
-_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
+_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, 0.97, 0.97, 0.98, *[0.99] * 4)
 _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
+_AMPLE_EFFORT = 3.0  # more makes the networks better, but not the cascade
 
 
 def layer_goals(effort: float, anchors: float) -> list[Goal]:
@@ -21,7 +22,7 @@ def layer_goals(effort: float, anchors: float) -> list[Goal]:
 
     There are 13, but for a short run, which gets the first few.
     """
-    more, layers = max(effort**0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
+    more, layers = max(min(effort, _AMPLE_EFFORT) ** 0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
     samples, shrinkage = round(6000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(
@@ -61,17 +62,20 @@ SCREENING = Course(
     steps=5000,
     batch=128,
 )
-_LARGE = Course(
+_MEDIUM = Course(
     "second network",
     Shape(40, 1.4, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 2, 96), (2, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
-    steps=12000,
-    batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
+    steps=13000,
+    batch=64,
 )
-_SMALL = _LARGE._replace(
+_SMALL = _MEDIUM._replace(
     shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128))), steps=14000
 )
-DECIDING = {"small": _SMALL, "large": _LARGE}
+_LARGE = _MEDIUM._replace(  # twice the work for a crop, which only a long course on many examples repays
+    shape=Shape(48, 1.3, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 1, 64), (3, 2, 96), (2, 1, 128)))
+)
+DECIDING = {"small": _SMALL, "medium": _MEDIUM, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
 # A crop's surroundings are made up. So the networks see little of them, and often see others.
 CROP_CONTEXT, CROP_TRANSPLANTED = 1.05, 0.5
@@ -88,9 +92,7 @@ def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
     return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
 
 
-# A model gets the smallest budget whose mean AP is within TOLERANCE of the best.
 CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5), _looks(520, -3.5))
-TOLERANCE = 0.004
 LOOKS = CHOICE_OF_LOOKS[2][0]  # while the networks learn
 FINAL_OVERLAP = 0.45
 LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
@@ -103,4 +105,4 @@ def length_for(objects: int) -> float:
 
 def decay_for(objects: int) -> float:
     """The weight decay. Few examples are learnt by heart without it, and many are not even learnt with it."""
-    return 0.15 * min((2000 / objects) ** 0.45, 1)
+    return 0.075 * min((2000 / objects) ** 0.45, 1)
