@@ -91,7 +91,7 @@ class VerifierRecipe:
         request, base = self.request, self.request.base
         channels = base.verifier.channels if base and base.verifier else self.photos.channels
         poses = [view.pose for view in request.views(facing_is_known=False)]
-        school = School(self.photos, channels, Augmentation(), self.jobs, enlarging=bool(request.min_size))
+        school = School(self.photos, channels, Augmentation(), self.jobs)
         rng = np.random.default_rng([request.seed, _ALBUMS])
         found = with_symmetries(school.augmentation, school.album(rng), rng)
         if any(pose.mirror for pose in poses):

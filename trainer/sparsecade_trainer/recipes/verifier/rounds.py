@@ -57,7 +57,6 @@ class School:
     channels: Literal[1, 3]
     augmentation: Augmentation
     jobs: int
-    enlarging: bool = False  # whether the last network also mines enlarged parts of the photos
     _album: Album | None = field(default=None, init=False)
 
     def album(self, rng: np.random.Generator) -> Album:
@@ -132,7 +131,7 @@ class School:
         order = rng.permutation([index for index, photo in enumerate(album.photos) if photo.picture.complete])
         costs = np.maximum(album.levels[order.astype(int), 0, 1:].prod(axis=1), 30_000)
         order = order[: np.searchsorted(np.cumsum(costs), MINED_PIXELS) + 1].astype(int)
-        draws = rng.random((len(order), 4)) if self.enlarging and earlier else np.ones((len(order), 4))
+        draws = rng.random((len(order), 4)) if earlier else np.ones((len(order), 4))
         with ThreadPoolExecutor(self.jobs) as pool:
             parts = list(pool.map(mine, order, draws))
         found = np.concatenate([_NOTHING, *parts])
