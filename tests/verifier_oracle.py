@@ -70,11 +70,8 @@ def crop(levels, box, network):
         pixels = pixels.take(before, axis) * (1 - share) + pixels.take(np.minimum(before + 1, last), axis) * share
     pixels = np.floor(pixels + 0.5)
     gain = LEVELS_PER_UNIT / np.sqrt(pixels.var() + VARIANCE_FLOOR)
-    return to_levels(pixels, gain, INPUT_ZERO + 0.5 - pixels.mean() * gain) - INPUT_ZERO
-
-
-def to_levels(values, gains, offsets):
-    return np.floor(np.float32(values) * np.float32(gains) + np.float32(offsets)).clip(0, MAX_LEVEL).astype(int)
+    levels = np.float32(pixels) * np.float32(gain) + np.float32(INPUT_ZERO + 0.5 - pixels.mean() * gain)
+    return np.floor(levels).clip(0, MAX_LEVEL).astype(int) - INPUT_ZERO
 
 
 def run_network(network, values):
@@ -82,7 +79,9 @@ def run_network(network, values):
         weights = np.frombuffer(layer.weights, np.int8).reshape(layer.size, layer.size, values.shape[2], -1)
         patches = sliding_window_view(values, (layer.size, layer.size), (0, 1))[:: layer.stride, :: layer.stride]
         sums = np.tensordot(patches, weights, [(3, 4, 2), (0, 1, 2)])
-        values = to_levels(sums, layer.scales, np.array(layer.biases) * LEVELS_PER_UNIT + 0.5)
+        gains = np.maximum(layer.scales, 1e-6)
+        starts = np.round(np.array(layer.biases) * LEVELS_PER_UNIT / gains).clip(-(2**29), 2**29)
+        values = np.round(np.float32(sums + starts) * np.float32(gains)).clip(0, MAX_LEVEL).astype(int)
     return (
         (np.float32(sums) * np.float32(layer.scales) / LEVELS_PER_UNIT + np.float32(layer.biases)).ravel().astype(float)
     )

@@ -170,6 +170,12 @@ def as_float(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def as_int(_: Any, values: Any) -> Any:
+    """The integers that have the floats' bits."""
+    return INTS(_FLOATS), lambda context, builder, signature, args: builder.bitcast(args[0], INT_VECTOR)
+
+
+@intrinsic
 def to_int(_: Any, values: Any) -> Any:
     """Each float cut towards zero. It must fit."""
     return INTS(_FLOATS), lambda context, builder, signature, args: builder.fptosi(args[0], INT_VECTOR)

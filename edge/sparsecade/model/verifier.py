@@ -11,7 +11,8 @@ MAX_CROP_SIDE = 96
 MAX_CHANNELS = 512
 MAX_MULTIPLY_ADDS = 50_000_000  # for one crop
 MAX_RESULTS = 2**18  # numbers that one convolution gives for one crop
-MAX_INPUTS = 2**16  # of one output, so that its sum fits 32 bits
+MAX_INPUTS, MAX_START = 2**16, 2**29  # of one output, so that its sum fits 32 bits
+MIN_GAIN = 1e-6  # so that an output without weights keeps its bias
 LEVELS_PER_UNIT = 16  # a network's input and hidden values are whole numbers of this part of 1...
 MAX_LEVEL = 127  # ...from 0 to this...
 INPUT_ZERO = 64  # ...and in the input, this level stands for 0
@@ -42,11 +43,15 @@ class Convolution(Record, frozen=True, kw_only=True):
         """The same as floats."""
         return self.steps() * np.array(self.scales, np.float32)
 
-    def factors(self, *, last: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The gains and offsets from sums of bytes times levels to outputs or, before the cut to a whole, to levels."""
-        scales, biases = np.array(self.scales), np.array(self.biases)
-        gains, offsets = (scales / LEVELS_PER_UNIT, biases) if last else (scales, biases * LEVELS_PER_UNIT + 0.5)
-        return gains.astype(np.float32), offsets.astype(np.float32)
+    def hidden_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The biases as whole numbers that start the sums, and the gains from those sums to levels."""
+        gains = np.maximum(self.scales, MIN_GAIN)
+        starts = np.round(np.array(self.biases) * LEVELS_PER_UNIT / gains).clip(-MAX_START, MAX_START)
+        return starts.astype(np.int32), gains.astype(np.float32)
+
+    def output_terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """The gains and offsets from a last convolution's sums to the outputs."""
+        return np.array(self.scales, np.float32) / LEVELS_PER_UNIT, np.array(self.biases, np.float32)
 
 
 class Network(Record, frozen=True, kw_only=True):

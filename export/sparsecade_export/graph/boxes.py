@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade_export.graph.builder import Value, arange, concat, constant, op, vector
+from sparsecade_export.graph.builder import Value, constant, op, vector
 
 
 class Edges(NamedTuple):
@@ -46,10 +46,11 @@ def ranked_hits(hits: Value) -> Value:
     return hits[hits.along(1, 4).argsort(descending=True)][:, :5]
 
 
-def non_maximum_suppression(boxes: Edges, overlap: float, count: Value | int) -> Value:
-    """The indices of the first `count` boxes that overlap no earlier kept one by more than `overlap`."""
-    total = boxes.area.size()
-    corners = concat(*(edge.unsqueeze(0, 2) for edge in (boxes.top, boxes.left, boxes.bottom, boxes.right)), axis=2)
-    ranks = (total - arange(total)).cast(np.float32).unsqueeze(0, 1)
-    limits = vector(count), constant([overlap], np.float32)
-    return op("NonMaxSuppression", corners, ranks, *limits, dtype=np.int64).along(1, 2)
+def non_maximum_suppression(rows: Value, overlap: float, count: Value | int) -> Value:
+    """The indices of the first `count` boxes that overlap no earlier kept one by more than `overlap`.
+
+    The rows start with a centre and a size.
+    """
+    ranks = op("Range", rows.size().cast(np.float32), constant(0, np.float32), constant(-1, np.float32))
+    inputs = rows[:, :4].unsqueeze(0), ranks.unsqueeze(0, 1), vector(count), constant([overlap], np.float32)
+    return op("NonMaxSuppression", *inputs, center_point_box=1, dtype=np.int64).along(1, 2)

@@ -48,8 +48,9 @@ def _rounded(values: Value) -> Value:
 def _merge(hits: Value, image_size: Value, min_hits: int) -> Value:
     """Rows of x, y, width, height and evidence, for the groups that have enough members."""
     hits = ranked_hits(hits)
-    boxes = Edges.from_corners(hits)
-    leaders = boxes.at(non_maximum_suppression(boxes, JOIN_OVERLAP, hits.size()))
+    boxes, sizes = Edges.from_corners(hits), hits[:, 2:4]
+    centred = concat(hits[:, :2] + sizes * 0.5, sizes, axis=1)
+    leaders = boxes.at(non_maximum_suppression(centred, JOIN_OVERLAP, hits.size()))
     leader = _first_match("members", boxes, leaders, lambda shared, a, b: shared / (a + b - shared) > JOIN_OVERLAP)
     hits = hits.cast(np.float64)
     margin = hits[:, 4:]

@@ -32,7 +32,7 @@ def _proposals(hits: Value, classes: int) -> Value:
 
 def _keep_apart(candidates: Value, floor: float, overlap: float, count: Value | int) -> Value:
     candidates = candidates[: (candidates.along(1, LOGIT) >= floor).count()]
-    return candidates[non_maximum_suppression(Edges.from_centres(candidates), overlap, count)]
+    return candidates[non_maximum_suppression(candidates, overlap, count)]
 
 
 def _move(candidates: Value, outputs: Value, carry: float, image_size: Value) -> Value:
@@ -51,7 +51,7 @@ def _take_look(planes: Planes, stored: StoredNetwork, look: Look, candidates: Va
     budget = (areas * look.budget).cast(np.int64)
 
     def look_at(boxes: Value) -> Value:
-        outputs = run_network(stored, cut_crops(planes, boxes, stored.network), len(planes.pyramids))
+        outputs = run_network(stored, cut_crops(planes, boxes, stored.network))
         return _move(boxes, outputs, look.carry, size)
 
     def spend(done: Value, count: Value) -> list[Value]:

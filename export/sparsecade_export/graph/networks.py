@@ -33,13 +33,13 @@ def planes_of(channels: list[Value], levels: Levels) -> Planes:
 
 
 def store_networks(verifier: Verifier) -> list[StoredNetwork]:
-    """The weights stay bytes in the file. A runtime turns them into floats once, when it folds constants."""
+    """The weights are one tensor in the file. A runtime takes it apart once, when it folds constants."""
     data = b"".join(layer.weights for network in verifier.networks for layer in network.convolutions)
     weights, start, stored = constant(np.frombuffer(data, np.int8), np.int8, NETWORKS), 0, []
     for network in verifier.networks:
         kernels = []
         for layer in network.convolutions:
-            steps = weights[start : (start := start + len(layer.weights))].cast(np.float32)
+            steps = weights[start : (start := start + len(layer.weights))]
             kernel = steps.reshape(layer.size, layer.size, -1, len(layer.scales))
             kernels.append(op("Transpose", kernel, perm=[3, 2, 0, 1]))
         stored.append(StoredNetwork(network, kernels))
@@ -51,7 +51,7 @@ def _blend(first: Value, second: Value, share: Value) -> Value:
 
 
 def cut_crops(planes: Planes, boxes: Value, network: Network) -> Value:
-    """Normalised crops, (boxes, channels, side, side), around rows that start with a centre and a size."""
+    """Crops as levels, (boxes, channels, side, side), around rows that start with a centre and a size."""
     side, levels = network.side, planes.levels
     steps = boxes[:, 2:4].cast(np.float64) * network.context / side
     level = (op("Sqrt", steps[:, :1] * steps[:, 1:]) > MAX_STEP * UNITS).count(axis=1).at_most(levels.depth - 1)
@@ -73,30 +73,30 @@ def cut_crops(planes: Planes, boxes: Value, network: Network) -> Value:
         a, b, c, d = (pyramid.take(corner).cast(np.float32) for corner in corners)
         channels.append(_blend(_blend(a, b, across), _blend(c, d, across), down).reshape(-1, side**2))
     crops = op("Floor", concat(*channels, axis=1) + 0.5)
-    exact = crops.cast(np.float64)
-    mean, square = (op("ReduceMean", each, axes=[1]) for each in (exact, exact * exact))
+    mean, square = (_mean(each, side, len(channels) * side) for each in (crops, crops * crops))
     gain = op("Reciprocal", op("Sqrt", square - mean * mean + VARIANCE_FLOOR)) * LEVELS_PER_UNIT
     offset = mean * gain * -1 + (INPUT_ZERO + 0.5)
-    crops = _as_levels(crops * gain.cast(np.float32) + offset.cast(np.float32)) - INPUT_ZERO
+    crops = (crops * gain.cast(np.float32) + offset.cast(np.float32)).clip(0, MAX_LEVEL).cast(np.uint8)
     return crops.reshape(-1, len(channels), side, side)
 
 
-def _as_levels(values: Value) -> Value:
-    return op("Floor", values.clip(0, MAX_LEVEL))
+def _mean(crops: Value, length: int, rows: int) -> Value:
+    """Exact: the sum of a row fits a 32-bit float, and only those sums are widened."""
+    sums = (crops.reshape(-1, length) @ np.ones((length, 1))).cast(np.float64).reshape(-1, rows)
+    return op("ReduceSum", sums, vector(1)) / (length * rows)
 
 
-def run_network(stored: StoredNetwork, values: Value, channels: int) -> Value:
-    """A row of outputs for each crop. The sums are of whole numbers, and so exact in floats."""
-    layers, shapes = stored.network.convolutions, stored.network.shapes(channels)
-    for index, (layer, weights) in enumerate(zip(layers, stored.kernels, strict=True)):
-        (side, inputs), last = shapes[index], index == len(layers) - 1
-        gains, offsets = layer.factors(last=last)
-        if layer.size == side:  # one product for all crops, where a convolution makes one for each
-            length = side**2 * inputs
-            values = op("Gemm", values.reshape(-1, length), weights.reshape(-1, length), transB=1) * gains + offsets
-        else:
-            sums = op("Conv", values, weights, kernel_shape=[layer.size] * 2, strides=[layer.stride] * 2)
-            sums = op("Floor", sums)  # changes nothing, but keeps a runtime from folding the gains into the weights
-            values = sums * gains[:, None, None] + offsets[:, None, None]
-        values = values if last else _as_levels(values)
-    return values.reshape(-1, shapes[-1][1])
+def run_network(stored: StoredNetwork, levels: Value) -> Value:
+    """A row of outputs for each crop."""
+    *hidden, last = stored.network.convolutions
+    one, zero, input_zero = constant(1, np.float32), constant(0, np.uint8), constant(INPUT_ZERO, np.uint8)
+    for layer, kernel in zip(hidden, stored.kernels, strict=False):
+        starts, gains = layer.hidden_terms()
+        weights = kernel, constant(gains, np.float32), constant(0, np.int8)
+        shape = {"kernel_shape": [layer.size] * 2, "strides": [layer.stride] * 2}
+        levels = op("QLinearConv", levels, one, input_zero, *weights, one, zero, constant(starts, np.int32), **shape)
+        levels, input_zero = levels.clip(0, MAX_LEVEL), zero
+    matrix = op("Transpose", stored.kernels[-1].reshape(len(last.scales), -1))
+    inputs = op("Flatten", levels[:, :, : last.size, : last.size])
+    gains, offsets = last.output_terms()
+    return op("MatMulInteger", inputs, matrix, input_zero, dtype=np.int32).cast(np.float32) * gains + offsets

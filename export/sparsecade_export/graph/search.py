@@ -43,8 +43,17 @@ def search_of(detector: Detector) -> Search:
         return Search([model.window], sorted({scale % STEPS for scale in searched}), False, lambda _: (searched,))
     windows = list(dict.fromkeys(view.window or model.window for view in model.views))
     proposer = Proposer(model.window, model.views, model.sizes, *bounds)
-    for_area = functools.cache(lambda area: tuple(proposer.scales_for(window, (area, 1)) for window in windows))
+
+    @functools.cache
+    def for_area(area: int) -> Ranges:
+        return tuple(_from_first_scanned(proposer.scales_for(window, (area, 1))) for window in windows)
+
     return Search(windows, list(PROPOSING_STEPS), True, for_area)
+
+
+def _from_first_scanned(searched: range) -> range:
+    """Or the largest octave might be summed for a scale that a proposing cascade leaves out."""
+    return searched[1:] if len(searched) > 1 and searched.start % STEPS not in PROPOSING_STEPS else searched
 
 
 def _changes(search: Search, low: int, high: int) -> Iterator[int]:

@@ -11,30 +11,20 @@ from sparsecade.detect.verifier.crops import cut
 from sparsecade.detect.verifier.pyramid import Pyramid
 from sparsecade.jit import inline
 from sparsecade.jit.byte_lanes import dot_product, store_bytes, sums_in_registers
-from sparsecade.jit.lanes import (
-    LANES,
-    Lanes,
-    aligned,
-    as_float,
-    clamp,
-    load,
-    spread,
-    store,
-    to_float,
-    to_int,
-)
+from sparsecade.jit.lanes import LANES, Lanes, aligned, as_float, as_int, clamp, load, spread, store, to_float
 from sparsecade.model.verifier import INPUT_ZERO, MAX_LEVEL, Network
 
 GROUP = 6  # pixels in the registers at most, and crops in a batch
 _RUNS, _RUN, _PITCH, _OUTPUTS, _PIXELS, _WEIGHTS, _PLACES = range(7)  # the columns of `PackedNetwork.layers`
 _HEAD = 3  # rows before a block's weights
+_ROUNDER = float(2**23)  # added to a small float, it leaves the nearest whole number in the lowest bits
 
 
 class PackedNetwork(NamedTuple):
     """A pixel's inputs are runs of neighbouring bytes, a pitch apart, from its entry in `places` on.
 
-    `weights` has a block for each 16 outputs of each layer: a row of their first sums, of their gains and of their
-    offsets, and then a row of four bytes each for every four inputs.
+    `weights` has a block for each 16 outputs of each layer: a row of their first sums, of their gains and of the
+    last layer's offsets, and then a row of four bytes each for every four inputs.
     """
 
     side: int
@@ -60,8 +50,13 @@ def pack_network(network: Network, channels: int) -> PackedNetwork:
         steps = np.pad(steps.reshape(size, -1, outputs), [(0, 0), (0, -size * stored % 4), (0, 0)])
         words = steps.reshape(-1, 4, outputs).swapaxes(1, 2).copy().view(np.int32)[:, :, 0]
         first = steps.sum(axis=(0, 1), dtype=np.int32) * (0 if index else -INPUT_ZERO)
-        factors = np.array(layer.factors(last=layer is network.convolutions[-1])).view(np.int32)
-        rows = np.pad(np.vstack([first, factors, words]), [(0, 0), (0, -outputs % LANES)])
+        if index == len(network.convolutions) - 1:
+            gains, offsets = layer.output_terms()
+        else:
+            biases, gains = layer.hidden_terms()
+            first, offsets = first + biases, np.zeros_like(gains)
+        rows = np.vstack([first, gains.view(np.int32), offsets.view(np.int32), words])
+        rows = np.pad(rows, [(0, 0), (0, -outputs % LANES)])
         crop, y, x = np.indices((GROUP, result, result)).reshape(3, -1)
         starts = sum(map(len, weights)), sum(map(len, places))
         layers.append((size, steps.shape[1], side * stored, rows.shape[1], result**2, *starts))
@@ -100,11 +95,12 @@ def _finish(sums: tuple, block: np.ndarray, target: np.ndarray, results: np.ndar
     """Write levels to `target` or, for the last layer, floats to `results`, which is otherwise empty."""
     gain, offset = as_float(load(block, LANES, None)), as_float(load(block, 2 * LANES, None))
     for pixel in range(3):
-        value = to_float(sums[pixel]) * gain + offset
+        value = to_float(sums[pixel]) * gain
         if len(results):
-            store(results, at + pixel * outputs, None, value)
+            store(results, at + pixel * outputs, None, value + offset)
         else:
-            store_bytes(target, at + pixel * outputs, to_int(clamp(value, spread(0.0), spread(float(MAX_LEVEL)))))
+            level = clamp(value, spread(0.0), spread(float(MAX_LEVEL))) + spread(_ROUNDER)
+            store_bytes(target, at + pixel * outputs, as_int(level))
 
 
 @inline
