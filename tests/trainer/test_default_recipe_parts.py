@@ -161,8 +161,8 @@ def test_a_crowd_that_no_validation_photo_shows_still_sets_the_budget(tmp_path, 
     ]
     photos = photos_of(tmp_path, scenes, model.classes)
     photos = dataclasses.replace(photos, held_out=np.arange(len(scenes)) < 3)
-    ways = [[[replace(model.verifier.looks[0], budget=each, per_object=0)]] for each in (3, 60, 200)]
-    monkeypatch.setattr(plan, "CHOICE_OF_LOOKS", ways)
+    prices = {(replace(model.verifier.looks[0], budget=each, per_object=0),): each / 1e5 for each in (3, 60, 200)}
+    monkeypatch.setattr(plan, "PRICES_OF_LOOKS", prices)
     assert Finisher(photos, 1).with_looks(model, thrifty=False).verifier.looks[0].budget == budget
 
 

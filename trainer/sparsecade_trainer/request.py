@@ -15,7 +15,7 @@ from sparsecade_trainer.recipes.checkpoint import Cascade
 from sparsecade_trainer.report import is_report
 
 Recipe = Literal["default", "cascade", "paper"]
-NetworkSize = Literal["small", "medium", "large"]
+NetworkSize = Literal["small", "large"]
 MIN_EFFORT, MAX_EFFORT = 0.01, 100
 
 

@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
 from sparsecade.model.schema import MAX_MARGIN, MAX_SIDE, MIN_SIDE
 from sparsecade_trainer.datasets import Problem
-from sparsecade_trainer.request import MAX_EFFORT, MIN_EFFORT, NetworkSize
+from sparsecade_trainer.request import MAX_EFFORT, MIN_EFFORT
 from sparsecade_trainer.training import train
 
 
@@ -59,9 +59,7 @@ def _window(context: click.Context, parameter: click.Parameter, text: str | None
     help="The narrowest object to seek.  [default: from the data]",
 )
 @click.option("--grey", is_flag=True, help="Learn without colour.")
-@click.option(
-    "--size", type=click.Choice(get_args(NetworkSize)), help="Of the second network.  [default: from the data]"
-)
+@click.option("--size", type=click.Choice(["small", "large"]), help="Of the second network.  [default: from the data]")
 @click.option(
     "--effort", type=click.FloatRange(MIN_EFFORT, MAX_EFFORT), default=1.0, metavar="N", help="Train N times as long."
 )

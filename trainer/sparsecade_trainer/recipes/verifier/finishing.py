@@ -16,9 +16,8 @@ from sparsecade_trainer.recipes.verifier.proposer import anchors_in_a_frame
 from sparsecade_trainer.recipes.verifier.thresholds import best_thresholds
 
 CHECKED_PHOTOS = 600
-TOLERANCE = 0.002  # of mean AP, which may be chance
-# The mean AP that one more box in the first look's budget, or one more anchor in a frame, must gain to repay its time.
-BOX_PRICE, ANCHOR_PRICE = 2.5e-5, 5e-7
+TOLERANCE = 0.001  # of mean AP, which may be chance
+ANCHOR_PRICE = 5e-7  # the mean AP that one more anchor in a frame must gain, to repay its time
 COSTLY_ANCHORS = 20_000  # in a frame; with fewer, leaving out the smallest scale saves little
 NEXT_SCALE = 1.5  # times the smallest size
 
@@ -40,13 +39,12 @@ class Finisher:
 
     def with_looks(self, model: Model, *, thrifty: bool) -> Model:
         """The model with the smallest budget that will do or, if `thrifty`, the smallest of all."""
-        budgets = plan.CHOICE_OF_LOOKS[:1] if thrifty else plan.CHOICE_OF_LOOKS
-        choices = [[_changed(model, looks=list(looks)) for looks in ways] for ways in budgets]
-        precisions = np.array([[self._precisions(choice) for choice in ways] for ways in choices])
-        ways = precisions[:, :, 0].argmax(axis=1)
-        precisions = precisions[np.arange(len(ways)), ways] - [[BOX_PRICE * each[0][0].budget] for each in budgets]
-        enough = int(np.argmax((precisions >= precisions[precisions[:, 0].argmax()] - TOLERANCE).all(axis=1)))
-        return choices[enough][ways[enough]]
+        choices = [_changed(model, looks=list(looks)) for looks in plan.PRICES_OF_LOOKS]
+        if thrifty:
+            return choices[0]
+        prices = np.array([*plan.PRICES_OF_LOOKS.values()])
+        worths = np.array([self._precisions(choice) for choice in choices]) - prices[:, None]
+        return choices[np.argmax((worths >= worths[worths[:, 0].argmax()] - TOLERANCE).all(axis=1))]
 
     def with_fewer_scales(self, model: Model) -> Model:
         """The model without its smallest scale, if the verifier finds those objects from the next."""

@@ -62,20 +62,17 @@ SCREENING = Course(
     steps=5000,
     batch=128,
 )
-_MEDIUM = Course(
+_LARGE = Course(
     "second network",
     Shape(40, 1.4, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 2, 96), (2, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
     steps=13000,
     batch=64,
 )
-_SMALL = _MEDIUM._replace(
+_SMALL = _LARGE._replace(
     shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128))), steps=14000
 )
-_LARGE = _MEDIUM._replace(  # twice the work for a crop, which only a long course on many examples repays
-    shape=Shape(48, 1.3, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 1, 64), (3, 2, 96), (2, 1, 128)))
-)
-DECIDING = {"small": _SMALL, "medium": _MEDIUM, "large": _LARGE}
+DECIDING = {"small": _SMALL, "large": _LARGE}
 EASY = _SMALL._replace(steps=2500)
 # A crop's surroundings are made up. So the networks see little of them, and often see others.
 CROP_CONTEXT, CROP_TRANSPLANTED = 1.05, 0.5
@@ -83,19 +80,23 @@ MAX_GREY = 0.3  # of the crops, that are made grey where many photos are
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 
-def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
-    """Two ways to spend a budget. A second look by the first network pays where examples are few."""
-    first = Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0)
-    again = Look(network=0, floor=floor - 0.5, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3)
-    second = Look(network=1, floor=floor, overlap=0.6, budget=budget // 9, per_object=2, carry=0.25)
-    last = Look(network=1, floor=floor + 0.5, overlap=0.65, budget=budget // 14, per_object=2, carry=0.4)
-    return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
+def _looks(budget: int, floor: float) -> tuple[Look, ...]:
+    """Each network looks twice, the second time at fewer and better-centred boxes."""
+    return (
+        Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0),
+        Look(network=0, floor=floor - 1, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3),
+        Look(network=1, floor=floor, overlap=0.6, budget=budget // 12, per_object=2, carry=0.25),
+        Look(network=1, floor=floor, overlap=0.65, budget=budget // 14, per_object=2, carry=0.4),
+    )
 
 
-CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5), _looks(520, -3.5))
-LOOKS = CHOICE_OF_LOOKS[2][0]  # while the networks learn
+# From the cheapest up, each with the mean AP that its time is worth.
+PRICES_OF_LOOKS = {_looks(60, -2.0): 0.0, _looks(130, -2.5): 0.001, _looks(270, -3.0): 0.002, _looks(520, -3.0): 0.007}
+LOOKS = _looks(270, -3.0)
+# While the networks learn, each looks once, so that the second meets more of the first's mistakes.
+LESSON_LOOKS = (LOOKS[0], replace(LOOKS[2], floor=-3.5, budget=30))
 FINAL_OVERLAP = 0.45
-LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
+LOOKS_OF_ONE = (LOOKS[0], replace(LESSON_LOOKS[1], network=0))
 
 
 def length_for(objects: int) -> float:
@@ -105,4 +106,4 @@ def length_for(objects: int) -> float:
 
 def decay_for(objects: int) -> float:
     """The weight decay. Few examples are learnt by heart without it, and many are not even learnt with it."""
-    return 0.075 * min((2000 / objects) ** 0.45, 1)
+    return 0.15 * min((2000 / objects) ** 0.45, 1)

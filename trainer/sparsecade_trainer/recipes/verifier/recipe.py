@@ -71,7 +71,7 @@ class VerifierRecipe:
         request, finisher = self.request, Finisher(self.photos, self.jobs)
         first = self._train_network(plan.SCREENING, proposer, [])
         size = request.size or ("small" if self._from_crops else None)  # made-up scenes make every object look easy
-        course = plan.DECIDING[size or "medium"]
+        course = plan.DECIDING[size or "large"]
         if not (size or base) and finisher.precision(model([first], plan.LOOKS_OF_ONE)) >= plan.EASY_PRECISION:
             say("The first network already finds nearly everything, so the second is small")
             course = plan.EASY
@@ -153,13 +153,13 @@ class VerifierRecipe:
             course, steps, pace = (
                 course._replace(shape=Shape.of(start)),
                 steps * max(novelty, 0.15),
-                max(0.4 * novelty, 0.015),
+                max(0.7 * novelty, 0.03),
             )
         course = course._replace(steps=round(steps))
         say(f"The {course.name} learns from {course.steps * course.batch:,} crops of side {course.shape.side}")
 
         def verifier(network: Network) -> Verifier:
-            return self._verifier([*earlier, network], plan.LOOKS[: index + 1])
+            return self._verifier([*earlier, network], plan.LESSON_LOOKS[: index + 1])
 
         lesson, seed = self.checkpoint.lessons.setdefault(index, Lesson()), (self.request.seed, _NETWORKS, index)
         return self._school.teach(course, proposer, verifier, lesson, seed, self.checkpoint.save, start, pace)
