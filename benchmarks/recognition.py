@@ -210,21 +210,25 @@ def track_rates(ours: Ours, tracks: list[list[Track]], size: int, *, halved: boo
     return np.mean(right), np.mean(wrong)
 
 
-def light_rows(ours: Ours, clips: list[list[tuple[np.ndarray, list[Detection]]]]) -> list[list[str]]:
-    """Every 10th NRC-IIT test frame, relit, in the box that was found before. An unclear face gets no name."""
+def light_rows(title: str, ours: Ours, seen: list[tuple[int, np.ndarray, Box | None]]) -> list[list[str]]:
+    """People's pictures, relit: in the box that was found before, or as crops. An unclear face gets no name."""
     rng, finder, rows = np.random.default_rng(0), EyeFinder.load(), []
-    seen = [(n, grey, found[0].box) for n, clip in enumerate(clips) for grey, found in clip[::10] if found]
     truth = np.array([person for person, _, _ in seen])
+
+    def located(grey: np.ndarray, box: Box | None, light: str) -> Face:
+        grey = relit(grey, box or (0, 0, *grey.shape[::-1]), light, rng)
+        return finder.locate(grey, box) if box else locate_in_crop(finder, grey)
+
     for light in LIGHTS:
-        faces = [finder.locate(relit(grey, box, light, rng), box) for _, grey, box in seen]
+        faces = [located(grey, box, light) for _, grey, box in seen]
         right, wrong = [], []
-        for who in households(len(clips), 3, 30):
+        for who in households(truth.max() + 1, 3, 30):
             recogniser = ours.recogniser(who)
             compared = map(recogniser.compare, faces)
             names = np.array([None if each is None else recogniser.decide(each).name for each in compared])
             right += list((names == truth.astype(str))[np.isin(truth, who)])
             wrong += list(names.astype(bool)[~np.isin(truth, who)])
-        rows.append([f"NRC-IIT frames, 3 enrolled, {light}", f"{np.mean(right):.1%}", f"{np.mean(wrong):.1%}"])
+        rows.append([f"{title}, 3 enrolled, {light}", f"{np.mean(right):.1%}", f"{np.mean(wrong):.1%}"])
     return rows
 
 
@@ -252,7 +256,9 @@ def name_tables(data: Path) -> None:
     for size in (1, 3, 5, 20):
         rates = ((s >= HALFWAY).mean() for s in open_set(ours_orl, orl.truth, size, HOUSEHOLDS))
         rows.append([f"ORL photos, {size} enrolled", *(f"{rate:.1%}" for rate in rates)])
-    rows += light_rows(ours_nrc, clips)
+    rows += light_rows("ORL photos", ours_orl, [(*pair, None) for pair in zip(crops.truth, crops.test, strict=True)])
+    every_10th = [(n, grey, found[0].box) for n, clip in enumerate(clips) for grey, found in clip[::10] if found]
+    rows += light_rows("NRC-IIT frames", ours_nrc, every_10th)
     pieces = [[clip[start : start + TRACK] for start in range(0, len(clip) - TRACK + 1, TRACK)] for clip in clips]
     tracks = [[[(grey, found[0].box) for grey, found in piece if found] for piece in each] for each in pieces]
     for size in (1, 3):
