@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sparsecade.detect.boxes import iou
-from sparsecade.detect.proposals import Proposer
 from sparsecade.detect.verifier.crops import TABLE_ROWS, cut
 from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
 from sparsecade.jit import kernel
@@ -161,18 +160,9 @@ def test_a_crowd_that_no_validation_photo_shows_still_sets_the_budget(tmp_path, 
     ]
     photos = photos_of(tmp_path, scenes, model.classes)
     photos = dataclasses.replace(photos, held_out=np.arange(len(scenes)) < 3)
-    prices = {(replace(model.verifier.looks[0], budget=each, per_object=0),): each / 1e5 for each in (3, 60, 200)}
-    monkeypatch.setattr(plan, "PRICES_OF_LOOKS", prices)
+    ways = [[[replace(model.verifier.looks[0], budget=each, per_object=0)]] for each in (3, 60, 200)]
+    monkeypatch.setattr(plan, "CHOICE_OF_LOOKS", ways)
     assert Finisher(photos, 1).with_looks(model, thrifty=False).verifier.looks[0].budget == budget
-
-
-@pytest.mark.parametrize(("zoom", "dropped"), [(1, False), (3, True)])
-def test_the_finest_scale_goes_unless_objects_need_it_even_if_a_label_is_under_the_window(tmp_path, zoom, dropped):
-    model = replace(squares_model(), sizes=Sizes(pixels=(8, 200), shares=(0.052, 1)))
-    image = np.dstack([squares([(20, 14)], 128, 192).repeat(zoom, 0).repeat(zoom, 1)[:128, :192]] * 3)
-    photos = photos_of(tmp_path, [(image, [(21 * zoom, 15 * zoom, 14 * zoom, 14 * zoom, 0)])] * 6, model.classes)
-    sizes = Finisher(dataclasses.replace(photos, held_out=np.arange(6) < 3), 1).with_fewer_scales(model).sizes
-    assert (Proposer(model.window, model.views, sizes).scales_for(model.window, (480, 640)).start > 0) == dropped
 
 
 @given(st.floats(0, ENLARGED_SHARE, exclude_max=True), *[st.floats(0, 1, exclude_max=True)] * 3)

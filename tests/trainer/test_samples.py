@@ -6,7 +6,7 @@ from labelled_sets import clutter, coco_text, save, write
 from sparsecade.detect.cascade.scanner import Scanner
 from sparsecade.model.schema import Pose, View
 from sparsecade_trainer.material import prepare
-from sparsecade_trainer.sampling.hard_negatives import PIXELS_FOR_A_NEGATIVE, Miner
+from sparsecade_trainer.sampling.hard_negatives import Miner
 from sparsecade_trainer.sampling.positives import Positives, Variation
 
 WINDOW = (20, 20)
@@ -45,10 +45,11 @@ def test_positives_show_the_object_in_the_window_at_every_step(material, pose, c
 
 def test_mining_is_bounded_and_keeps_away_from_the_objects(material):
     scanner, rng = Scanner(WINDOW, [View(layers=[])]), np.random.default_rng(0)
-    windows = Miner(material.backgrounds, material.window, 1).mine(
+    windows, pixels = Miner(material.backgrounds, material.window, 1).mine(
         scanner, 10**6, 8e6, rng, held_out=False, coarse=True
     )
-    assert 1000 < windows.size < 16e6 / PIXELS_FOR_A_NEGATIVE
+    assert 8e6 <= pixels < 16e6
+    assert windows.size > 1000
     for patches in windows.patches:
         small = np.array([cv2.resize(patch, (20, 20), interpolation=cv2.INTER_AREA) for patch in patches], float)
         bar, rest = (

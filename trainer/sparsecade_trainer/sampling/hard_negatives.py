@@ -1,6 +1,7 @@
 """Hard negative mining for each layer: background windows that the runtime's own scanner still accepts."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +22,13 @@ _SCAN_PIXELS = 500_000  # larger pictures are scanned in part
 _TASK_PIXELS, _TASKS = 2_000_000, 16
 
 
+class Mined(NamedTuple):
+    """Negatives, and how many pixels were scanned for them."""
+
+    windows: Windows
+    pixels: int
+
+
 @dataclass(frozen=True)
 class Miner:
     """Scans random backgrounds, each resized, flipped and turned anew."""
@@ -31,7 +39,7 @@ class Miner:
 
     def mine(
         self, scanner: Scanner, count: int, budget: float, rng: np.random.Generator, *, held_out: bool, coarse: bool
-    ) -> Windows:
+    ) -> Mined:
         """About `count` windows that pass the scanner's layers, or as many as `budget` pixels give.
 
         They are anchors if `coarse`, else any windows of their cells.
@@ -59,7 +67,7 @@ class Miner:
                     for rows, seed in zip(chosen, rng.spawn(len(chosen)), strict=True)
                 )
                 spent, found = spent + int(cost[chosen].sum()), sum(part.size for part in parts)
-        return Windows.join(parts).at_most(count)
+        return Mined(Windows.join(parts).at_most(count), spent)
 
     def _task(self, scanner: Scanner, pictures: np.ndarray, coarse: bool, rng: np.random.Generator) -> Windows:
         patches: list[list[np.ndarray]] = [[] for _ in range(STEPS)]

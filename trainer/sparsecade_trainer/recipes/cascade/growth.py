@@ -72,7 +72,7 @@ def _add_layer(
         cause = "the model finds hardly any of these objects" if layers else "the objects are flat"
         raise InputError(f"nothing to learn from: {cause}")
 
-    negatives = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=goal.coarse)
+    negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=goal.coarse)
     if goal.coarse and layers and negatives.size < goal.samples / 4:  # the coarse layers have done their work
         return _add_layer(cascade, earlier, goal._replace(coarse=False), positives, miner, rng)
     if negatives.size < MIN_NEGATIVES:
@@ -84,7 +84,7 @@ def _add_layer(
 
     count = min(goal.samples, max(8 * negatives.size, 4000))
     train = LabelledWindows(positives.draw(scanner, count, rng, held_out=False, coarse=goal.coarse), negatives)
-    held_backgrounds = miner.mine(mining_scanner, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
+    held_backgrounds, _ = miner.mine(mining_scanner, 2000, goal.budget / 10, rng, held_out=True, coarse=goal.coarse)
     held = LabelledWindows(held_objects, held_backgrounds)
     distinct_objects = len(positives.objects(held_out=True))
     layer, rates, stages = train_layer(material.window, goal, train, held, distinct_objects, rng, miner.jobs)
@@ -102,7 +102,7 @@ def _mine_with_lower_thresholds(
     for strict in reversed(range(len(layers))):
         lenient = [*layers[:strict], *(replace(layer, threshold=-1e6) for layer in layers[strict:])]
         scanner = Scanner(window, [View(layers=lenient)])
-        negatives = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=False)
+        negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=False)
         if negatives.size >= MIN_NEGATIVES:
             return scanner, negatives
     raise InputError(f"the backgrounds give too few windows: they must be larger than {width}x{height}, and not flat")

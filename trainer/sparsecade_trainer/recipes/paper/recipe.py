@@ -43,7 +43,7 @@ def paper_cascade(view: View, material: Material, seed: int, jobs: int) -> Casca
     def mined(layers: Sequence[Layer]) -> list[Windows]:
         scanner = Scanner(material.window, [View(layers=list(layers))])
         return [
-            miner.mine(scanner, MAX_SAMPLES // part, MAX_MINED_PIXELS / part, rng, held_out=side, coarse=False)
+            miner.mine(scanner, MAX_SAMPLES // part, MAX_MINED_PIXELS / part, rng, held_out=side, coarse=False).windows
             for side, part in ((False, 1), (True, TRAINING_TO_VALIDATION))
         ]
 

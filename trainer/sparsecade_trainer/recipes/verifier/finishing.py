@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
-from sparsecade.detect.proposals import SURROUND
 from sparsecade.model.schema import Model, Sizes
 from sparsecade_trainer.evaluation.held_out import scenes_of, validation_photos
 from sparsecade_trainer.evaluation.scoring import Scene, class_curves, mean_average_precision
@@ -16,15 +15,13 @@ from sparsecade_trainer.recipes.verifier.proposer import anchors_in_a_frame
 from sparsecade_trainer.recipes.verifier.thresholds import best_thresholds
 
 CHECKED_PHOTOS = 600
-TOLERANCE = 0.001  # of mean AP, which may be chance
-ANCHOR_PRICE = 5e-7  # the mean AP that one more anchor in a frame must gain, to repay its time
 COSTLY_ANCHORS = 20_000  # in a frame; with fewer, leaving out the smallest scale saves little
 NEXT_SCALE = 1.5  # times the smallest size
 
 
 @dataclass(frozen=True)
 class Finisher:
-    """Takes the cheaper of two settings wherever the other gains too little mean AP to repay its time.
+    """Takes the cheaper of two settings wherever it loses no more than `plan.TOLERANCE` of mean AP.
 
     That must hold twice. A few validation photos may lack the crowds that need a budget, so training photos make up
     their number; but those are easier, so the validation photos also count alone.
@@ -39,23 +36,21 @@ class Finisher:
 
     def with_looks(self, model: Model, *, thrifty: bool) -> Model:
         """The model with the smallest budget that will do or, if `thrifty`, the smallest of all."""
-        choices = [_changed(model, looks=list(looks)) for looks in plan.PRICES_OF_LOOKS]
-        if thrifty:
-            return choices[0]
-        prices = np.array([*plan.PRICES_OF_LOOKS.values()])
-        worths = np.array([self._precisions(choice) for choice in choices]) - prices[:, None]
-        return choices[np.argmax((worths >= worths[worths[:, 0].argmax()] - TOLERANCE).all(axis=1))]
+        budgets = plan.CHOICE_OF_LOOKS[:1] if thrifty else plan.CHOICE_OF_LOOKS
+        choices = [[_changed(model, looks=list(looks)) for looks in ways] for ways in budgets]
+        precisions = np.array([[self._precisions(choice) for choice in ways] for ways in choices])
+        ways = precisions[:, :, 0].argmax(axis=1)
+        precisions = precisions[np.arange(len(ways)), ways]
+        enough = int(np.argmax((precisions >= precisions[precisions[:, 0].argmax()] - plan.TOLERANCE).all(axis=1)))
+        return choices[enough][ways[enough]]
 
     def with_fewer_scales(self, model: Model) -> Model:
         """The model without its smallest scale, if the verifier finds those objects from the next."""
-        if not (sizes := model.sizes) or (anchors := anchors_in_a_frame(model.window, sizes)) < COSTLY_ANCHORS:
+        if not (sizes := model.sizes) or anchors_in_a_frame(model.window, sizes) < COSTLY_ANCHORS:
             return model
-        first_scale = np.sqrt(np.prod(model.window)) / SURROUND  # it also meets all smaller objects
-        growth = NEXT_SCALE * max(first_scale / sizes.pixels[0], 1)
-        pixels, shares = ((min(float(f"{low * growth:.3g}"), high), high) for low, high in (sizes.pixels, sizes.shares))
+        pixels, shares = ((float(f"{low * NEXT_SCALE:.3g}"), high) for low, high in (sizes.pixels, sizes.shares))
         fewer = replace(model, sizes=Sizes(pixels=pixels, shares=shares))
-        saving = ANCHOR_PRICE * (anchors - anchors_in_a_frame(model.window, fewer.sizes))
-        return fewer if (self._precisions(fewer) + saving >= self._precisions(model) - TOLERANCE).all() else model
+        return fewer if (self._precisions(fewer) >= self._precisions(model) - plan.TOLERANCE).all() else model
 
     def with_thresholds(self, model: Model) -> Model:
         """From a model whose thresholds leave each confidence as it is."""

@@ -12,9 +12,8 @@ from sparsecade_trainer.recipes.verifier.network import Shape
 # A layer's features, and the most and the least of the held-out objects' windows that it keeps. Between the two, it
 # keeps as many as leave the next layers little enough background. An object has several windows, and needs only one.
 _FEATURES = (4, 6, 10, 14, 20, 26, 32, 40, 48, 56, 64, 64, 64)
-_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, 0.97, 0.97, 0.98, *[0.99] * 4)
+_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
 _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
-_AMPLE_EFFORT = 3.0  # more makes the networks better, but not the cascade
 
 
 def layer_goals(effort: float, anchors: float) -> list[Goal]:
@@ -22,7 +21,7 @@ def layer_goals(effort: float, anchors: float) -> list[Goal]:
 
     There are 13, but for a short run, which gets the first few.
     """
-    more, layers = max(min(effort, _AMPLE_EFFORT) ** 0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
+    more, layers = max(effort**0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
     samples, shrinkage = round(6000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(
@@ -66,8 +65,8 @@ _LARGE = Course(
     "second network",
     Shape(40, 1.4, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 2, 96), (2, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
-    steps=13000,
-    batch=64,
+    steps=12000,
+    batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
 )
 _SMALL = _LARGE._replace(
     shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128))), steps=14000
@@ -80,23 +79,21 @@ MAX_GREY = 0.3  # of the crops, that are made grey where many photos are
 EASY_PRECISION = 0.985  # the first network's mean AP, from which the object counts as easy
 
 
-def _looks(budget: int, floor: float) -> tuple[Look, ...]:
-    """Each network looks twice, the second time at fewer and better-centred boxes."""
-    return (
-        Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0),
-        Look(network=0, floor=floor - 1, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3),
-        Look(network=1, floor=floor, overlap=0.6, budget=budget // 12, per_object=2, carry=0.25),
-        Look(network=1, floor=floor, overlap=0.65, budget=budget // 14, per_object=2, carry=0.4),
-    )
+def _looks(budget: int, floor: float) -> tuple[tuple[Look, ...], ...]:
+    """Two ways to spend a budget. A second look by the first network pays where examples are few."""
+    first = Look(network=0, floor=0.0, overlap=0.45, budget=budget, per_object=6, carry=0.0)
+    again = Look(network=0, floor=floor - 0.5, overlap=0.6, budget=budget // 4, per_object=3, carry=0.3)
+    second = Look(network=1, floor=floor, overlap=0.6, budget=budget // 9, per_object=2, carry=0.25)
+    last = Look(network=1, floor=floor + 0.5, overlap=0.65, budget=budget // 14, per_object=2, carry=0.4)
+    return (first, second, last), (first, again, replace(second, floor=floor + 0.5, budget=budget // 12), last)
 
 
-# From the cheapest up, each with the mean AP that its time is worth.
-PRICES_OF_LOOKS = {_looks(60, -2.0): 0.0, _looks(130, -2.5): 0.001, _looks(270, -3.0): 0.002, _looks(520, -3.0): 0.007}
-LOOKS = _looks(270, -3.0)
-# While the networks learn, each looks once, so that the second meets more of the first's mistakes.
-LESSON_LOOKS = (LOOKS[0], replace(LOOKS[2], floor=-3.5, budget=30))
+# A model gets the smallest budget whose mean AP is within TOLERANCE of the best.
+CHOICE_OF_LOOKS = (_looks(60, -2.5), _looks(130, -3.0), _looks(270, -3.5), _looks(520, -3.5))
+TOLERANCE = 0.004
+LOOKS = CHOICE_OF_LOOKS[2][0]  # while the networks learn
 FINAL_OVERLAP = 0.45
-LOOKS_OF_ONE = (LOOKS[0], replace(LESSON_LOOKS[1], network=0))
+LOOKS_OF_ONE = (LOOKS[0], replace(LOOKS[1], network=0))
 
 
 def length_for(objects: int) -> float:

@@ -138,7 +138,7 @@ def _add_layer(
     """Add a layer if there can be one. Return why there cannot, if so."""
     scanner = proposing_scanner(miner.window, [View(layers=cascade.layers)])
     positives = training.draw(scanner, goal.samples, rng)
-    negatives = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=True)
+    negatives, _ = miner.mine(scanner, goal.samples, goal.budget, rng, held_out=False, coarse=True)
     if not cascade.layers and positives.size < MIN_POSITIVES:
         raise InputError("nothing to learn from: the objects are flat")
     if not cascade.layers and negatives.size < MIN_POSITIVES:
@@ -148,7 +148,7 @@ def _add_layer(
     held_objects = validation.draw(scanner, HELD_OUT_WINDOWS, rng)
     if held_objects.size < MIN_POSITIVES:  # the validation pictures lack this window's shape
         held_objects = training.draw(scanner, HELD_OUT_WINDOWS, rng)
-    held_backgrounds = miner.mine(scanner, 1000, goal.budget / 10, rng, held_out=True, coarse=True)
+    held_backgrounds, _ = miner.mine(scanner, 1000, goal.budget / 10, rng, held_out=True, coarse=True)
     train, held = LabelledWindows(positives, negatives), LabelledWindows(held_objects, held_backgrounds)
     layer, rates, stages = train_layer(miner.window, goal, train, held, len(validation.album.objects), rng, miner.jobs)
     cascade.stages = cascade.stages or [stage.tolist() for stage in stages]

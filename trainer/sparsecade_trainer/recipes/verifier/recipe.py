@@ -91,7 +91,7 @@ class VerifierRecipe:
         request, base = self.request, self.request.base
         channels = base.verifier.channels if base and base.verifier else self.photos.channels
         poses = [view.pose for view in request.views(facing_is_known=False)]
-        school = School(self.photos, channels, Augmentation(), self.jobs)
+        school = School(self.photos, channels, Augmentation(), self.jobs, enlarging=bool(request.min_size))
         rng = np.random.default_rng([request.seed, _ALBUMS])
         found = with_symmetries(school.augmentation, school.album(rng), rng)
         if any(pose.mirror for pose in poses):
@@ -159,7 +159,7 @@ class VerifierRecipe:
         say(f"The {course.name} learns from {course.steps * course.batch:,} crops of side {course.shape.side}")
 
         def verifier(network: Network) -> Verifier:
-            return self._verifier([*earlier, network], plan.LESSON_LOOKS[: index + 1])
+            return self._verifier([*earlier, network], plan.LOOKS[: index + 1])
 
         lesson, seed = self.checkpoint.lessons.setdefault(index, Lesson()), (self.request.seed, _NETWORKS, index)
         return self._school.teach(course, proposer, verifier, lesson, seed, self.checkpoint.save, start, pace)

@@ -28,7 +28,7 @@ from sparsecade_trainer.recipes.verifier.plan import Course, decay_for
 from sparsecade_trainer.sampling.cuts import Augmentation
 
 ROUND_STEPS = 1200
-MIN_ROUNDS, MAX_ROUNDS = 3, 30
+MIN_ROUNDS = 3
 MINED_PIXELS = 300_000_000  # in a round
 DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
 ENLARGED_SHARE, MAX_ZOOM = 0.3, 10
@@ -57,6 +57,7 @@ class School:
     channels: Literal[1, 3]
     augmentation: Augmentation
     jobs: int
+    enlarging: bool = False  # whether the last network also mines enlarged parts of the photos
     _album: Album | None = field(default=None, init=False)
 
     def album(self, rng: np.random.Generator) -> Album:
@@ -83,8 +84,7 @@ class School:
 
         A round depends only on the seed and on the state before it, which `lesson` keeps.
         """
-        rounds = min(max(course.steps // ROUND_STEPS, MIN_ROUNDS), MAX_ROUNDS)
-        outputs = BOX_OUTPUTS + len(self.photos.classes)
+        rounds, outputs = max(course.steps // ROUND_STEPS, MIN_ROUNDS), BOX_OUTPUTS + len(self.photos.classes)
         draws = -(-course.steps // (rounds * _BATCHES))
         pixels = sum(photo.shape[0] * photo.shape[1] for photo in self.photos.side(held_out=False))
         learner = Learner(course.shape, rounds * draws * _BATCHES, pace, decay_for(count_objects(self.photos.entries)))
@@ -131,7 +131,7 @@ class School:
         order = rng.permutation([index for index, photo in enumerate(album.photos) if photo.picture.complete])
         costs = np.maximum(album.levels[order.astype(int), 0, 1:].prod(axis=1), 30_000)
         order = order[: np.searchsorted(np.cumsum(costs), MINED_PIXELS) + 1].astype(int)
-        draws = rng.random((len(order), 4)) if earlier else np.ones((len(order), 4))
+        draws = rng.random((len(order), 4)) if self.enlarging and earlier else np.ones((len(order), 4))
         with ThreadPoolExecutor(self.jobs) as pool:
             parts = list(pool.map(mine, order, draws))
         found = np.concatenate([_NOTHING, *parts])
