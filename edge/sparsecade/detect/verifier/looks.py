@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from sparsecade.detect.verifier.network import GROUP, PackedNetwork, pack_network, run_network, workspace
+from sparsecade.detect.verifier.crops import TABLE_ROWS
+from sparsecade.detect.verifier.network import GROUP, PackedNetwork, pack_network, run_network
 from sparsecade.detect.verifier.pyramid import FIRST_ROW, START, Pyramid, level_table
 from sparsecade.detect.verifier.suppression import LOGIT, best_first, clear_of, keep_apart, move, settle
 from sparsecade.jit import kernel
-from sparsecade.jit.lanes import LANES
+from sparsecade.jit.lanes import LANES, aligned
 from sparsecade.jit.pixels import flat_pixels
 from sparsecade.model.verifier import Look, Verifier
 
@@ -26,9 +27,8 @@ _levels = functools.lru_cache(16)(level_table)
 class _Buffers(threading.local):
     """What a thread keeps from frame to frame."""
 
-    def __init__(self, networks: list[PackedNetwork]) -> None:
-        self.pixels = np.empty(0, np.uint8)
-        self.workspaces = [workspace(network) for network in networks]
+    def __init__(self, room: int) -> None:
+        self.levels, self.pixels = aligned(2 * room, np.uint8), np.empty(0, np.uint8)
 
 
 @kernel
@@ -39,9 +39,7 @@ def look_within_budget(
     budget: int,
     per_object: int,
     carry: float,
-    table: np.ndarray,
     memory: np.ndarray,
-    outputs: np.ndarray,
     *fields: object,
 ) -> np.ndarray:
     """The first candidates after a look, in their order. Each object that it finds pays for further ones.
@@ -50,6 +48,8 @@ def look_within_budget(
     a named tuple than to judge a crop.
     """
     network, pyramid = PackedNetwork(*fields[:8]), Pyramid(*fields[8:])  # type: ignore[arg-type]
+    table = np.zeros((TABLE_ROWS, 3 * network.side + LANES), np.int32)
+    outputs = np.empty((GROUP, network.outputs + -network.outputs % LANES), np.float32)
     done = np.empty((min(len(candidates), budget + per_object * MAX_OBJECTS), network.outputs), np.float32)
     seen, count = 0, budget
     while count > seen:
@@ -71,7 +71,7 @@ class Judge:
     def __init__(self, verifier: Verifier) -> None:
         self.verifier = verifier
         self._networks = [pack_network(network, verifier.channels) for network in verifier.networks]
-        self._buffers = _Buffers(self._networks)
+        self._buffers = _Buffers(max(network.room for network in self._networks))
         thresholds = np.array(verifier.thresholds)
         self._odds = thresholds / (1 - thresholds)
         self._lone_look = Look(
@@ -127,5 +127,5 @@ class Judge:
         return float(self.refine(image, box, looks=1)[0, LOGIT])
 
     def _look(self, pyramid: Pyramid, candidates: np.ndarray, look: Look, *rules: Any) -> np.ndarray:
-        network, arrays = self._networks[look.network], self._buffers.workspaces[look.network]
-        return look_within_budget(candidates, *rules, float(look.carry), *arrays, *network, *pyramid)
+        network = self._networks[look.network]
+        return look_within_budget(candidates, *rules, float(look.carry), self._buffers.levels, *network, *pyramid)

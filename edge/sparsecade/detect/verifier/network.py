@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparsecade.detect.verifier.crops import TABLE_ROWS, cut
+from sparsecade.detect.verifier.crops import cut
 from sparsecade.detect.verifier.pyramid import Pyramid
 from sparsecade.jit import inline
 from sparsecade.jit.byte_lanes import dot_product, store_bytes, sums_in_registers
@@ -68,13 +68,6 @@ def pack_network(network: Network, channels: int) -> PackedNetwork:
     table, offsets = np.array(layers, np.int64), np.concatenate(places).astype(np.uint32)
     room = (GROUP * room // 64 + 2) * 64
     return PackedNetwork(network.side, float(network.context), channels, shapes[-1][1], table, flat, offsets, room)
-
-
-def workspace(network: PackedNetwork) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The `table`, `memory` and `outputs` that `run_network` needs."""
-    table = np.zeros((TABLE_ROWS, 3 * network.side + LANES), np.int32)
-    outputs = np.empty((GROUP, network.outputs + -network.outputs % LANES), np.float32)
-    return table, aligned(2 * network.room, np.uint8), outputs
 
 
 @inline
@@ -180,7 +173,7 @@ def run_network(
     memory: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Fill a padded row of `outputs` for each of up to GROUP boxes."""
+    """Fill a padded row of `outputs` for each of up to GROUP boxes. `memory` has twice the network's room."""
     side, channels, layers = network.side, network.channels, network.layers
     source, target = memory[: network.room], memory[network.room :]
     for n in range(len(boxes)):
