@@ -64,7 +64,7 @@ def adaboost_cascades(material: Material) -> list[list[Layer]]:
         objects = object_windows(material, Pose(mirror=True), rng, held_out=False, augmented=True)
         if bootstraps:
             scanner = Scanner(WINDOW, [View(layers=layers)])
-            negatives = miner.mine(scanner, MAX_SAMPLES, MAX_MINED_PIXELS, rng, held_out=False, coarse=False)
+            negatives = miner.mine(scanner, MAX_SAMPLES, MAX_MINED_PIXELS, rng, held_out=False, coarse=False).windows
         else:
             negatives = background_windows(material, rng, held_out=False)
         while (negatives := passing(negatives, WINDOW, layers)).size >= MIN_NEGATIVES and len(layers) < MAX_LAYERS:
