@@ -10,7 +10,7 @@ import optax
 from sparsecade.model.verifier import BOX_OUTPUTS
 from sparsecade_trainer.recipes.verifier.network import Moments, Shape, Weights, forward
 
-RATE, MATRIX_RATE = 0.01, 0.01
+RATE = 0.01
 WARM_UP = 0.05
 BOX_WEIGHT, CLASS_WEIGHT = 2.0, 1.0
 BOX_KNEE = 0.04  # below this error, a correction's loss is quadratic
@@ -55,8 +55,8 @@ class Learner:
     """
 
     def __init__(self, shape: Shape, steps: int, pace: float, decay: float) -> None:
-        def schedule(rate: float) -> optax.Schedule:
-            return lambda step: pace * rate * jnp.minimum((step + 1) / (WARM_UP * steps), 1) * (1 - step / steps)
+        def schedule(step: Any) -> Any:
+            return pace * RATE * jnp.minimum((step + 1) / (WARM_UP * steps), 1) * (1 - step / steps)
 
         def kinds(weights: Weights) -> list[dict[str, str]]:
             return [
@@ -64,8 +64,8 @@ class Learner:
                 for layer in weights
             ]
 
-        hidden = optax.contrib.muon(schedule(MATRIX_RATE), beta=0.9, ns_steps=4, weight_decay=decay)
-        self._optimiser = optax.multi_transform({"hidden": hidden, "rest": optax.adam(schedule(RATE), b2=0.99)}, kinds)
+        hidden = optax.contrib.muon(schedule, beta=0.9, ns_steps=4, weight_decay=decay)
+        self._optimiser = optax.multi_transform({"hidden": hidden, "rest": optax.adam(schedule, b2=0.99)}, kinds)
         self._shape = shape
         self.learn = jax.jit(self._learn, donate_argnums=0)
 

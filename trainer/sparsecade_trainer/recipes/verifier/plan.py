@@ -66,7 +66,7 @@ _LARGE = Course(
     Shape(40, 1.4, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (3, 2, 96), (2, 1, 128))),
     Duty(jitters=(0.04, 0.1, 0.2), ramp=(0.3, 0.75)),
     steps=12000,
-    batch=64,  # twice as many would have the C library map and clear XLA's working memory at each step
+    batch=64,
 )
 _SMALL = _LARGE._replace(
     shape=Shape(36, 1.25, ((4, 2, 16), (3, 2, 32), (3, 1, 48), (3, 1, 64), (2, 2, 128), (2, 1, 128))), steps=14000
