@@ -12,8 +12,9 @@ from sparsecade_trainer.recipes.verifier.network import Shape
 # A layer's features, and the most and the least of the held-out objects' windows that it keeps. Between the two, it
 # keeps as many as leave the next layers little enough background. An object has several windows, and needs only one.
 _FEATURES = (4, 6, 10, 14, 20, 26, 32, 40, 48, 56, 64, 64, 64)
-_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, *[0.97] * 7)
+_HIT_RATE, _MIN_HIT_RATES = 0.997, (0.92, 0.93, 0.94, 0.95, 0.96, 0.96, 0.97, 0.97, 0.98, *[0.99] * 4)
 _PROPOSALS = 200  # windows of background that a 640x480 frame should leave
+_AMPLE_EFFORT = 3.0  # more makes the networks better, but not the cascade
 
 
 def layer_goals(effort: float, anchors: float) -> list[Goal]:
@@ -21,7 +22,7 @@ def layer_goals(effort: float, anchors: float) -> list[Goal]:
 
     There are 13, but for a short run, which gets the first few.
     """
-    more, layers = max(effort**0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
+    more, layers = max(min(effort, _AMPLE_EFFORT) ** 0.75, 0.2), round(len(_FEATURES) * min(effort, 1) ** 0.35)
     samples, shrinkage = round(6000 * more), min(_PROPOSALS / anchors, 1)
     return [
         Goal(

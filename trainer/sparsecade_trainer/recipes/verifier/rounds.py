@@ -28,7 +28,7 @@ from sparsecade_trainer.recipes.verifier.plan import Course, decay_for
 from sparsecade_trainer.sampling.cuts import Augmentation
 
 ROUND_STEPS = 1200
-MIN_ROUNDS = 3
+MIN_ROUNDS, MAX_ROUNDS = 3, 30
 MINED_PIXELS = 300_000_000  # in a round
 DEPTH = 2.5  # mining looks at this many times the runtime's budget, since it has met the training photos before
 ENLARGED_SHARE, MAX_ZOOM = 0.3, 10
@@ -84,7 +84,8 @@ class School:
 
         A round depends only on the seed and on the state before it, which `lesson` keeps.
         """
-        rounds, outputs = max(course.steps // ROUND_STEPS, MIN_ROUNDS), BOX_OUTPUTS + len(self.photos.classes)
+        rounds = min(max(course.steps // ROUND_STEPS, MIN_ROUNDS), MAX_ROUNDS)
+        outputs = BOX_OUTPUTS + len(self.photos.classes)
         draws = -(-course.steps // (rounds * _BATCHES))
         pixels = sum(photo.shape[0] * photo.shape[1] for photo in self.photos.side(held_out=False))
         learner = Learner(course.shape, rounds * draws * _BATCHES, pace, decay_for(count_objects(self.photos.entries)))
